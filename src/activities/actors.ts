@@ -1,0 +1,89 @@
+// Talking to an object's workflow through a Temporal client. The CLI does so too.
+import { setTimeout as delay } from 'node:timers/promises';
+import { type Client, type WorkflowHandle, WorkflowNotFoundError } from '@temporalio/client';
+import { actorId } from '../api/ids.ts';
+import { type ObjectRef, refText } from '../api/kinds.ts';
+import { type ApplyRequest, QUERY, SIGNAL, type Verdict } from '../api/messages.ts';
+
+export interface Desk {
+  temporal: Client;
+  taskQueue: string;
+  signal?: AbortSignal;
+}
+
+export async function unlessGone<T>(call: Promise<T>): Promise<T | undefined> {
+  try {
+    return await call;
+  } catch (error) {
+    if (error instanceof WorkflowNotFoundError) return undefined;
+    throw error;
+  }
+}
+
+/** The state of the newest run under an id; undefined if there is none. */
+export async function stateOf({ temporal }: Desk, workflowId: string): Promise<string | undefined> {
+  return (await unlessGone(temporal.workflow.getHandle(workflowId).describe()))?.status.name;
+}
+
+/** Makes the client calls inside `call` end when the desk's signal aborts. */
+export function abortable<T>({ temporal, signal }: Desk, call: () => Promise<T>): Promise<T> {
+  return signal ? temporal.withAbortSignal(signal, call) : call();
+}
+
+/** A long poll: it resolves when the newest run under an id ends, or after about 20 seconds. */
+export async function pollForClose(desk: Desk, workflowId: string): Promise<void> {
+  const { workflowService, options } = desk.temporal;
+  const CLOSE_EVENT = 2;
+  await abortable(desk, () =>
+    workflowService.getWorkflowExecutionHistory({
+      namespace: options.namespace,
+      execution: { workflowId },
+      waitNewEvent: true,
+      historyEventFilterType: CLOSE_EVENT,
+      skipArchival: true,
+    }),
+  );
+}
+
+/** Resolves when no run under an id is open, however it ended. */
+export async function untilClosed(desk: Desk, workflowId: string): Promise<void> {
+  while ((await stateOf(desk, workflowId)) === 'RUNNING') await pollForClose(desk, workflowId);
+}
+
+/** Controls are signals, which have no reply, so the answer to one is asked for by its request id. */
+export async function verdictOn(desk: Desk, handle: WorkflowHandle, requestId: string): Promise<Verdict> {
+  for (let pause = 20; ; pause = Math.min(500, pause * 2)) {
+    const verdict = await abortable(desk, () =>
+      handle.query<Verdict | null, [string]>(QUERY.verdict, requestId),
+    );
+    if (verdict) return verdict;
+    if ((await stateOf(desk, handle.workflowId)) !== 'RUNNING') {
+      const last = await handle.query<Verdict | null, [string]>(QUERY.verdict, requestId);
+      return last ?? { accepted: false, reason: 'Its workflow ended before it answered.' };
+    }
+    await delay(pause, undefined, { signal: desk.signal });
+  }
+}
+
+/** Starts the object's actor, or joins it, and returns its answer. */
+export async function submit(
+  desk: Desk,
+  ref: ObjectRef,
+  request: ApplyRequest,
+  requestId: string,
+): Promise<Verdict> {
+  const workflowId = actorId(desk.taskQueue, ref);
+  for (;;) {
+    const handle = await desk.temporal.workflow.signalWithStart(ref.kind, {
+      workflowId,
+      taskQueue: desk.taskQueue,
+      args: [request.manifest],
+      signal: SIGNAL.apply,
+      signalArgs: [request, requestId],
+      staticSummary: refText(ref),
+    });
+    const verdict = await verdictOn(desk, handle, requestId);
+    if (!verdict.askAgain) return verdict;
+    await untilClosed(desk, workflowId);
+  }
+}

@@ -1,0 +1,71 @@
+import { setMaxListeners } from 'node:events';
+import { Context } from '@temporalio/activity';
+import { ApplicationFailure, TemporalFailure } from '@temporalio/common';
+import { type Progress, SIGNAL } from '../api/messages.ts';
+import { troubleOf } from './failures.ts';
+import type { Scope, Services } from './scope.ts';
+
+/** Cancellation arrives only in the reply to a heartbeat, so this is how fast a pause takes hold. */
+export const HEARTBEAT_INTERVAL_MS = 500;
+
+type Definition = (scope: Scope, input: never) => Promise<unknown>;
+
+/** Activities as workflows call them: without the scope. */
+export type Bound<Definitions extends Record<string, Definition>> = {
+  [Name in keyof Definitions]: (input: Parameters<Definitions[Name]>[1]) => ReturnType<Definitions[Name]>;
+};
+
+/** Heartbeats until the returned function is called, and aborts `fence` on waking from a freeze. */
+function keepAlive(context: Context, fence: AbortController): () => void {
+  const { isLocal, heartbeatTimeoutMs = Infinity } = context.info;
+  if (isLocal) return () => undefined;
+  let last = Date.now();
+  const timer = setInterval(() => {
+    // Temporal has given the work to another worker by now. Timers run before I/O, so this comes first.
+    if (Date.now() - last > heartbeatTimeoutMs) fence.abort(new Error('the worker was frozen'));
+    last = Date.now();
+    context.heartbeat();
+  }, HEARTBEAT_INTERVAL_MS / 2);
+  return () => clearInterval(timer);
+}
+
+async function run(services: Services, definition: Definition, input: never): Promise<unknown> {
+  const context = Context.current();
+  const { isLocal, activityType: activity, workflowExecution } = context.info;
+  const fence = new AbortController();
+  const { signal } = fence;
+  setMaxListeners(0, signal);
+  const cancel = (): void => fence.abort(context.cancellationSignal.reason);
+  context.cancellationSignal.addEventListener('abort', cancel);
+  if (context.cancellationSignal.aborted) cancel();
+  const report: Scope['report'] = (waits, detail) =>
+    services.temporal.workflow
+      .getHandle(workflowExecution?.workflowId ?? '', workflowExecution?.runId)
+      .signal<[Progress]>(SIGNAL.progress, { activity, waits, detail });
+
+  const stopHeartbeat = keepAlive(context, fence);
+  try {
+    return await definition(
+      { ...services, kube: services.kube.until(signal), signal, isLocal, report },
+      input,
+    );
+  } catch (error) {
+    context.cancellationSignal.throwIfAborted();
+    if (error instanceof TemporalFailure) throw error;
+    const { reason, message } = troubleOf(error);
+    throw ApplicationFailure.retryable(message, reason);
+  } finally {
+    stopHeartbeat();
+  }
+}
+
+export function bind<Definitions extends Record<string, Definition>>(
+  services: Services,
+  definitions: Definitions,
+): Bound<Definitions> {
+  const entries = Object.entries(definitions).map(([name, definition]) => [
+    name,
+    (input: never) => run(services, definition, input),
+  ]);
+  return Object.fromEntries(entries) as Bound<Definitions>;
+}

@@ -1,0 +1,46 @@
+// For workflows that were started under another id than their object's, and stand in for its actor.
+import type { ObjectRef } from '../api/kinds.ts';
+import type { ManagedObject } from '../api/manifest.ts';
+import { type ApplyRequest, QUERY, SIGNAL, type Verdict } from '../api/messages.ts';
+import { stateOf, submit, unlessGone } from './actors.ts';
+import type { Scope } from './scope.ts';
+
+export function joinActor(
+  scope: Scope,
+  { ref, request, requestId }: { ref: ObjectRef; request: ApplyRequest; requestId: string },
+): Promise<Verdict> {
+  return submit(scope, ref, request, requestId);
+}
+
+/** Returns the followers that have ended. */
+export async function mirrorStatus(
+  { temporal }: Scope,
+  { followers, object }: { followers: string[]; object: ManagedObject },
+): Promise<string[]> {
+  const gone = await Promise.all(
+    followers.map(async (id) => {
+      const sent = temporal.workflow.getHandle(id).signal(SIGNAL.mirror, object);
+      return (await unlessGone(sent.then(() => true))) ? [] : [id];
+    }),
+  );
+  return gone.flat();
+}
+
+/** Undefined while the workflow runs; then its last status, if it can still be had. */
+export async function lastWordOf(
+  scope: Scope,
+  workflowId: string,
+): Promise<{ object?: ManagedObject } | undefined> {
+  if ((await stateOf(scope, workflowId)) === 'RUNNING') return undefined;
+  return {
+    object: await unlessGone(
+      scope.temporal.workflow.getHandle(workflowId).query<ManagedObject>(QUERY.status),
+    ),
+  };
+}
+
+/** Those of the workflows that ended without the chance to say so. */
+export async function findSilenced(scope: Scope, workflowIds: string[]): Promise<string[]> {
+  const states = await Promise.all(workflowIds.map((id) => stateOf(scope, id)));
+  return workflowIds.filter((_, index) => ['TERMINATED', 'TIMED_OUT', undefined].includes(states[index]));
+}

@@ -1,0 +1,30 @@
+import { bind, type Bound } from './bind.ts';
+import * as following from './following.ts';
+import * as closing from './nodes/closing.ts';
+import { evictPods } from './nodes/drain.ts';
+import * as lookup from './nodes/lookup.ts';
+import { openRollout } from './nodes/opening.ts';
+import * as queue from './nodes/queue.ts';
+import { awaitWorkloads } from './nodes/recovery.ts';
+import * as steps from './nodes/steps.ts';
+import { awaitDetachment } from './nodes/volumes.ts';
+import type { Services } from './scope.ts';
+
+// Workflow histories name these, so a name must stay for as long as a history may use it.
+const definitions = {
+  ...following,
+  ...lookup,
+  ...queue,
+  ...steps,
+  ...closing,
+  openRollout,
+  evictPods,
+  awaitDetachment,
+  awaitWorkloads,
+};
+
+export type Activities = Bound<typeof definitions>;
+
+export function createActivities(services: Services): Activities {
+  return bind(services, definitions);
+}

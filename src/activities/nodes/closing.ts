@@ -1,0 +1,121 @@
+// How a rollout leaves the cluster: by its own hand, after it was terminated, or by `unlock`.
+import { refText } from '../../api/kinds.ts';
+import type { Driver } from '../../api/nodes/coordination.ts';
+import type { RolloutManifest, RolloutStatus } from '../../api/nodes/rollout.ts';
+import { NODES } from '../../kube/resources.ts';
+import type { RolloutEntry } from '../../rules/nodes/gate.ts';
+import { undo } from '../../rules/nodes/marks.ts';
+import { toNode } from '../../rules/nodes/node.ts';
+import { concluded, tallyFields, tallyOf } from '../../rules/nodes/tally.ts';
+import { some } from '../../rules/text.ts';
+import { unlessGone, untilClosed } from '../actors.ts';
+import { refusal } from '../failures.ts';
+import type { Scope } from '../scope.ts';
+import { changeGate, isDriving, readGate } from './gate-store.ts';
+import { editNode, editNodes, listNodes } from './node-edits.ts';
+import { readNodes, readRecord, type StoredRecord, writeRecord } from './record-store.ts';
+
+type Conclusion = (record: StoredRecord) => Promise<Partial<StoredRecord>> | Partial<StoredRecord>;
+
+/** The entries go last: for as long as they are there, someone will come back to finish this. */
+async function leave({ kube }: Scope, driver: Driver, conclude: Conclusion): Promise<void> {
+  const [gate, nodes, record] = await Promise.all([
+    readGate(kube),
+    listNodes(kube),
+    readRecord(kube, driver.rollout),
+  ]);
+  if (!isDriving(gate, driver)) return;
+  await editNodes(kube, nodes, undo(refText(driver.rollout)));
+  if (record?.driver.runId === driver.runId)
+    await writeRecord(kube, { ...record, ...(await conclude(record)) }, record);
+  const isOthers = ({ runId }: { runId: string }): boolean => runId !== driver.runId;
+  await changeGate(kube, ({ rollouts, nodes }) => ({
+    gate: { rollouts: rollouts.filter(isOthers), nodes: nodes.filter(isOthers) },
+  }));
+}
+
+/** Removes the rollout's taints, records its result and gives up its places. */
+export function closeRollout(
+  scope: Scope,
+  { driver, ...result }: { driver: Driver; manifest: RolloutManifest; status: RolloutStatus },
+): Promise<void> {
+  return leave(scope, driver, () => result);
+}
+
+/** `closeRollout` on behalf of a workflow that cannot. */
+export function abandonRollout(
+  scope: Scope,
+  { driver, message }: { driver: Driver; message: string },
+): Promise<void> {
+  return leave(scope, driver, async (record) => {
+    if (record.status.phase !== 'InProgress') return {};
+    // A damaged record must not keep its nodes locked.
+    const nodes = await readNodes(scope.kube, record).catch(() => undefined);
+    const progress = nodes && tallyFields(tallyOf(nodes));
+    return { status: concluded({ ...record.status, ...progress }, { phase: 'Failed', message }, Date.now()) };
+  });
+}
+
+/** Cancels the rollout's children and waits for them, or terminates them. */
+export async function stopChildren(
+  scope: Scope,
+  { driver, terminate }: { driver: Driver; terminate: boolean },
+): Promise<void> {
+  const held = (await readGate(scope.kube)).nodes.filter(({ runId }) => runId === driver.runId);
+  const stop = async (workflowId: string): Promise<void> => {
+    const handle = scope.temporal.workflow.getHandle(workflowId);
+    await unlessGone<unknown>(terminate ? handle.terminate('Its rollout has ended.') : handle.cancel());
+    await untilClosed(scope, workflowId);
+  };
+  await Promise.all(held.map(({ workflowId }) => stop(workflowId)));
+}
+
+async function unlockFrom(scope: Scope, entry: RolloutEntry, nodeName: string): Promise<string> {
+  const { kube } = scope;
+  const rollout = refText(entry.rollout);
+  const held = (await readGate(kube)).nodes.filter(({ runId }) => runId === entry.runId);
+  const [target, others] = [
+    held.filter(({ name }) => name === nodeName),
+    held.filter(({ name }) => name !== nodeName),
+  ];
+  const released = `Released ${nodeName} from ${rollout} of ${entry.installation.name}.`;
+  if (others.length === 0) {
+    await abandonRollout(scope, {
+      driver: entry,
+      message: 'It was unlocked, since its installation was gone.',
+    });
+    return `${released} Its cordon and taints are undone; apply it to take up what is left.`;
+  }
+  const stillHeld = some(
+    others.map(({ name }) => name),
+    20,
+  );
+  if (target.length === 0)
+    throw refusal(`${rollout} has only queued ${nodeName}. Unlock what it holds: ${stillHeld}.`);
+  for (const node of target) await editNode(kube, node, undo(rollout));
+  await changeGate(kube, (gate) => ({
+    gate: {
+      ...gate,
+      nodes: gate.nodes.filter(({ name, runId }) => name !== nodeName || runId !== entry.runId),
+    },
+  }));
+  return `${released} It still holds ${stillHeld}.`;
+}
+
+/** Takes a node from the rollout of another installation that holds it or, failing that, has marked it. */
+export async function unlockNode(scope: Scope, nodeName: string): Promise<string> {
+  const [gate, raw] = await Promise.all([readGate(scope.kube), scope.kube.find(NODES, { name: nodeName })]);
+  const holder = gate.nodes.find(({ name }) => name === nodeName);
+  const marks = raw ? toNode(raw).marks : {};
+  const entries = gate.rollouts.filter((entry) =>
+    holder ? entry.runId === holder.runId : marks[refText(entry.rollout)],
+  );
+  const foreign = entries.find(({ installation }) => installation.id !== scope.installation.id);
+  if (foreign) return unlockFrom(scope, foreign, nodeName);
+  if (!entries[0]) throw refusal(`No rollout holds ${nodeName}.`);
+  const rollout = refText(entries[0].rollout);
+  throw refusal(
+    `${nodeName} belongs to ${rollout} of this installation, which releases it once that workflow has ended. ` +
+      `Use "theseus skip ${rollout} ${nodeName}" or "theseus cancel ${rollout}".`,
+  );
+}

@@ -1,0 +1,95 @@
+import pLimit from 'p-limit';
+import { ApiError, hasStatus } from '../../kube/errors.ts';
+import { PODS } from '../../kube/resources.ts';
+import { type Attempt, type Eviction, KNOCK_INTERVAL_MS } from '../../rules/nodes/eviction-pass.ts';
+import type { Pod } from '../../rules/nodes/pod.ts';
+import { troubleOf } from '../failures.ts';
+import type { Scope } from '../scope.ts';
+
+function objectionTo(error: unknown, failures: number): Attempt['objection'] {
+  const asked = error instanceof ApiError ? error.retryAfterMs : undefined;
+  const until = Date.now() + (asked ?? Math.min(KNOCK_INTERVAL_MS, 250 * 2 ** failures));
+  const { reason, message } = troubleOf(error);
+  return reason === 'Retrying' && error instanceof ApiError
+    ? {
+        reason: 'EvictionRefused',
+        message: `was refused eviction (HTTP ${error.status}): ${error.serverMessage}`,
+        until,
+      }
+    : { reason, message: `could not be evicted: ${message}`, until };
+}
+
+/** Sends one drain's evictions, and remembers what came of each. */
+export class Evictor {
+  readonly attempts = new Map<string, Attempt>();
+  private readonly limit = pLimit(16);
+  private readonly sending = new Set<Promise<void>>();
+
+  /** `mayEvict` is asked again at the last moment, since a request can wait its turn for long. */
+  constructor(
+    private readonly scope: Scope,
+    private readonly mayEvict: (pod: Pod) => boolean,
+  ) {}
+
+  get isIdle(): boolean {
+    return this.sending.size === 0;
+  }
+
+  async settled(): Promise<void> {
+    await Promise.all(this.sending);
+  }
+
+  send({ pod, budget }: Eviction, onAnswer: () => void): void {
+    const { budgetTurns } = this.scope;
+    const earlier = this.attempts.get(pod.uid);
+    this.attempts.set(pod.uid, { failures: 0, ...earlier, state: 'sending', at: Date.now() });
+    if (budget) budgetTurns.set(budget.uid, { sending: true, at: Date.now() });
+    const request = this.limit(() => this.request(pod, earlier?.failures ?? 0, budget !== undefined)).then(
+      (attempt) => {
+        this.attempts.set(pod.uid, attempt);
+        if (budget) {
+          // Only a Ready pod's eviction is sure to change the budget; any other leaves its room unused.
+          const isUsed = attempt.state === 'accepted' ? pod.ready : !attempt.objection;
+          const resourceVersion = isUsed ? budget.resourceVersion : undefined;
+          budgetTurns.set(budget.uid, { sending: false, at: attempt.at, resourceVersion });
+        }
+        this.sending.delete(request);
+        onAnswer();
+      },
+    );
+    this.sending.add(request);
+  }
+
+  private async request(pod: Pod, failures: number, hasBudget: boolean): Promise<Attempt> {
+    const { namespace, name, uid } = pod;
+    const refused = (error: unknown): Attempt => ({
+      state: 'refused',
+      at: Date.now(),
+      failures: failures + 1,
+      objection: objectionTo(error, failures),
+    });
+    try {
+      // The server spends the budget before it checks the UID, so a stale request is not harmless.
+      if (!this.mayEvict(pod)) return refused(new Error('it or its node has changed'));
+      const eviction = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { namespace, name } };
+      const deleteOptions = { preconditions: { uid } };
+      await this.scope.kube.create(
+        PODS,
+        { namespace, name, subresource: 'eviction' },
+        { ...eviction, deleteOptions },
+      );
+      return { state: 'accepted', at: Date.now(), failures };
+    } catch (error) {
+      // Neither 404 nor 409 is taken to mean "gone": only the pod's absence, by UID, does.
+      const isByBudget = hasBudget && hasStatus(error, 429) && error.causes.includes('DisruptionBudget');
+      return isByBudget ? { state: 'refused', at: Date.now(), failures } : refused(error);
+    }
+  }
+}
+
+/** Forgets budgets that have not been asked for so long that they would be asked anyway. */
+export function pruneTurns({ budgetTurns }: Scope): void {
+  for (const [uid, turn] of budgetTurns) {
+    if (!turn.sending && Date.now() - turn.at > KNOCK_INTERVAL_MS) budgetTurns.delete(uid);
+  }
+}

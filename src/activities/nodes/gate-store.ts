@@ -1,0 +1,70 @@
+// The gate as a ConfigMap, with one key for each entry, changed only by compare-and-swap.
+import type { RawConfigMap } from '../../api/kubernetes.ts';
+import { refText } from '../../api/kinds.ts';
+import type { Driver } from '../../api/nodes/coordination.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { retryOnConflict } from '../../kube/errors.ts';
+import { CONFIG_MAPS } from '../../kube/resources.ts';
+import type { Gate, NodeEntry, RolloutEntry } from '../../rules/nodes/gate.ts';
+import { canonical } from '../../rules/text.ts';
+import { refusal } from '../failures.ts';
+import { createConfigMap, SYSTEM_NAMESPACE } from '../namespace.ts';
+
+export const GATE = { namespace: SYSTEM_NAMESPACE, name: 'theseus-node-gate' };
+
+export function toGate(stored?: RawConfigMap): Gate {
+  const entries = <T>(prefix: string): T[] =>
+    Object.entries(stored?.data ?? {}).flatMap(([key, text]) =>
+      key.startsWith(prefix) ? [JSON.parse(text) as T] : [],
+    );
+  return { rollouts: entries<RolloutEntry>('rollout.'), nodes: entries<NodeEntry>('node.') };
+}
+
+function toData({ rollouts, nodes }: Gate): Record<string, string> {
+  return Object.fromEntries([
+    ...rollouts.map((entry): [string, string] => [`rollout.${entry.runId}`, canonical(entry)]),
+    ...nodes.map((entry): [string, string] => [`node.${entry.uid}`, canonical(entry)]),
+  ]);
+}
+
+export async function readGate(kube: KubeClient): Promise<Gate> {
+  return toGate(await kube.find(CONFIG_MAPS, GATE));
+}
+
+/** `change` may run several times. Only the entries that it changed are sent. */
+export function changeGate<T extends { gate: Gate }>(
+  kube: KubeClient,
+  change: (gate: Gate) => T,
+): Promise<T> {
+  return retryOnConflict(async () => {
+    const stored = await kube.find(CONFIG_MAPS, GATE);
+    const before = toGate(stored);
+    const result = change(before);
+    const [old, wanted] = [toData(before), toData(result.gate)];
+    const changed = Object.keys({ ...old, ...wanted }).filter((key) => old[key] !== wanted[key]);
+    if (changed.length === 0) return result;
+    if (stored) {
+      const data = Object.fromEntries(changed.map((key) => [key, wanted[key] ?? null]));
+      await kube.patch(CONFIG_MAPS, GATE, {
+        metadata: { resourceVersion: stored.metadata.resourceVersion },
+        data,
+      });
+    } else {
+      await createConfigMap(kube, GATE.name, wanted);
+    }
+    return result;
+  });
+}
+
+/** The entry of whichever attempt drives this rollout now. */
+export function entryFor(gate: Gate, rollout: Driver['rollout']): RolloutEntry | undefined {
+  return gate.rollouts.find((entry) => refText(entry.rollout) === refText(rollout));
+}
+
+export function isDriving(gate: Gate, driver: Driver): boolean {
+  return gate.rollouts.some(({ runId }) => runId === driver.runId);
+}
+
+export function lostItsPlace(driver: Driver): Error {
+  return refusal(`${refText(driver.rollout)} no longer has its place in the node gate: it was unlocked.`);
+}

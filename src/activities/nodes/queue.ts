@@ -1,0 +1,106 @@
+// A running rollout's dealings with its record and the gate.
+import { refText } from '../../api/kinds.ts';
+import type { Driver, NodeRef, Outcome, QueuedNode } from '../../api/nodes/coordination.ts';
+import { decideGate, type GateDecision, type GateRequest, RENEWAL_MS } from '../../rules/nodes/gate.ts';
+import { shield, softTaint, undo } from '../../rules/nodes/marks.ts';
+import { inService } from '../../rules/nodes/node.ts';
+import { canonical } from '../../rules/text.ts';
+import type { Scope } from '../scope.ts';
+import { changeGate, isDriving, lostItsPlace, readGate } from './gate-store.ts';
+import { editNode, editNodes, listNodes, readNode } from './node-edits.ts';
+import { readNodes, type SelectionRef, writeOutcomes } from './record-store.ts';
+
+/** Nodes that joined this long before a rollout are taken to have been added for it. */
+const NEW_NODE_AGE_MS = 3_600_000;
+
+/** The next nodes that have no outcome, apart from those the workflow knows of already. */
+export async function loadQueue(
+  { kube }: Scope,
+  input: SelectionRef & { except: string[]; most: number },
+): Promise<QueuedNode[]> {
+  const known = new Set(input.except);
+  const waiting = (await readNodes(kube, input)).filter(({ uid, outcome }) => !outcome && !known.has(uid));
+  return waiting.slice(0, input.most);
+}
+
+export async function findQueued(
+  { kube }: Scope,
+  input: SelectionRef & { name: string },
+): Promise<QueuedNode | undefined> {
+  return (await readNodes(kube, input)).find(({ name, outcome }) => name === input.name && !outcome);
+}
+
+/** Steers evicted pods away from the nodes still to come, so that each moves once. */
+export async function taintUpcoming({ kube }: Scope, record: SelectionRef): Promise<void> {
+  const [recorded, nodes] = await Promise.all([readNodes(kube, record), listNodes(kube)]);
+  const upcoming = new Set(recorded.filter(({ outcome }) => !outcome).map(({ uid }) => uid));
+  if (!isDriving(await readGate(kube), record.driver)) throw lostItsPlace(record.driver);
+  await editNodes(
+    kube,
+    nodes.filter(({ uid }) => upcoming.has(uid)),
+    softTaint(refText(record.driver.rollout)),
+  );
+}
+
+/** Keeps the cluster autoscaler from removing new, still empty nodes before pods reach them. */
+export async function shieldNewNodes(
+  { kube, watches, signal }: Scope,
+  record: SelectionRef & { startedAt: number },
+): Promise<void> {
+  const edit = shield(refText(record.driver.rollout));
+  const isNew = ({ createdAt }: { createdAt: number }): boolean =>
+    createdAt > record.startedAt - NEW_NODE_AGE_MS;
+  const exposed = (await watches.nodes.current(signal))
+    .all()
+    .filter((node) => isNew(node) && inService(node) && edit(node));
+  if (exposed.length === 0) return;
+  const selected = new Set((await readNodes(kube, record)).map(({ uid }) => uid));
+  await editNodes(
+    kube,
+    exposed.filter(({ uid }) => !selected.has(uid)),
+    edit,
+  );
+}
+
+export async function syncGate(
+  scope: Scope,
+  request: GateRequest & { driver: Driver },
+): Promise<Omit<GateDecision, 'gate'>> {
+  const { driver, candidates, stamp } = request;
+  const controlPlane = candidates[0]?.controlPlane
+    ? (await scope.watches.nodes.current(scope.signal)).by('role', 'control-plane')
+    : [];
+  const { admitted, lost, waits } = await changeGate(scope.kube, (gate) => {
+    const entry = gate.rollouts.find(({ runId }) => runId === driver.runId);
+    if (!entry) throw lostItsPlace(driver);
+    if (stamp < entry.stamp) throw new Error('a later request has reached the node gate');
+    const decision = decideGate(gate, entry, request, controlPlane);
+    const unstamped = decision.gate.rollouts.map((each) =>
+      each.runId === entry.runId ? { ...each, stamp: entry.stamp } : each,
+    );
+    const isSame = canonical({ ...decision.gate, rollouts: unstamped }) === canonical(gate);
+    const needsRenewal = entry.claim && stamp - entry.stamp > RENEWAL_MS / 2;
+    return isSame && !needsRenewal ? { ...decision, gate } : decision;
+  });
+  return { admitted, lost, waits };
+}
+
+/**
+ * Records how nodes ended. A node that did not complete is restored here as well as by its child,
+ * which may have been terminated, or never have started.
+ */
+export async function recordOutcomes(
+  { kube }: Scope,
+  { driver, ended }: { driver: Driver; ended: { node: QueuedNode; outcome: Outcome }[] },
+): Promise<void> {
+  const unfinished = ended.filter(({ outcome }) => outcome.phase !== 'Completed');
+  if (unfinished.length > 0 && !isDriving(await readGate(kube), driver)) return;
+  for (const { node } of unfinished) await editNode(kube, node, undo(refText(driver.rollout)));
+  await writeOutcomes(kube, ended);
+}
+
+/** The UIDs of those that are gone, cordoned or not Ready. */
+export async function findOutOfService({ kube }: Scope, nodes: NodeRef[]): Promise<string[]> {
+  const found = await Promise.all(nodes.map((node) => readNode(kube, node)));
+  return nodes.filter((_, index) => !inService(found[index])).map(({ uid }) => uid);
+}

@@ -1,0 +1,167 @@
+// A rollout's selection and result, kept in ConfigMaps so that they outlast its history. The
+// selection is split into pages, so that recording one node costs the same in a fleet of any size.
+import { createHash } from 'node:crypto';
+import pLimit from 'p-limit';
+import type { Installation } from '../../api/ids.ts';
+import { type ObjectRef, refText } from '../../api/kinds.ts';
+import type { RawConfigMap } from '../../api/kubernetes.ts';
+import type { Driver, Outcome, QueuedNode, SelectedNode } from '../../api/nodes/coordination.ts';
+import type { RolloutManifest, RolloutStatus } from '../../api/nodes/rollout.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { unless } from '../../kube/errors.ts';
+import { CONFIG_MAPS } from '../../kube/resources.ts';
+import { refusal } from '../failures.ts';
+import { createConfigMap, SYSTEM_NAMESPACE } from '../namespace.ts';
+
+const FORMAT = 1;
+const NODES_PER_PAGE = 100;
+const LABEL = { record: 'theseus.dev/record', pageOf: 'theseus.dev/page-of' };
+const namespace = SYSTEM_NAMESPACE;
+
+export interface RolloutRecord {
+  driver: Driver;
+  installation: Installation;
+  manifest: RolloutManifest;
+  /** Names the pages. A retry keeps it; starting afresh makes a new one. */
+  selection: string;
+  selectedCount: number;
+  startedAt: number;
+  /** As it was at the start, and later at the end. */
+  status: RolloutStatus;
+}
+
+export type StoredRecord = RolloutRecord & { resourceVersion: string };
+
+export interface RecordedNode extends QueuedNode {
+  outcome?: Outcome;
+}
+
+function digest(text: string, length: number): string {
+  return createHash('sha256').update(text).digest('hex').slice(0, length);
+}
+
+/** A valid object name that starts with as much of `readable` as fits, and is unique to `unique`. */
+export function derivedName(readable: string, unique: string): string {
+  return `${readable.slice(0, 200).replace(/[.-]+$/, '')}-${digest(unique, 8)}`;
+}
+
+const keyOf = (rollout: ObjectRef): string => digest(refText(rollout), 20);
+const nameOf = (rollout: ObjectRef): string =>
+  derivedName(refText(rollout).replace('/', '-'), refText(rollout));
+
+function toRecord({ metadata, data = {} }: RawConfigMap): StoredRecord {
+  const { format, ...record } = JSON.parse(data['record.json'] ?? '{}') as RolloutRecord & {
+    format?: number;
+  };
+  if (format !== FORMAT) {
+    throw refusal(
+      `The record ${namespace}/${metadata.name} has format ${format}, and this worker reads ${FORMAT}.`,
+    );
+  }
+  return { ...record, resourceVersion: metadata.resourceVersion };
+}
+
+export async function readRecord(kube: KubeClient, rollout: ObjectRef): Promise<StoredRecord | undefined> {
+  const stored = await kube.find(CONFIG_MAPS, { namespace, name: nameOf(rollout) });
+  return stored && toRecord(stored);
+}
+
+export function listRecords(kube: KubeClient): Promise<StoredRecord[]> {
+  return kube.list(CONFIG_MAPS, { namespace, labelSelector: LABEL.record }, toRecord);
+}
+
+/** Fails with a conflict unless the record is still as `replacing` was read, or still absent. */
+export async function writeRecord(
+  kube: KubeClient,
+  record: RolloutRecord,
+  replacing?: StoredRecord,
+): Promise<void> {
+  const { rollout } = record.driver;
+  const data = { 'record.json': JSON.stringify({ ...record, format: FORMAT, resourceVersion: undefined }) };
+  const name = nameOf(rollout);
+  if (!replacing) return createConfigMap(kube, name, data, { [LABEL.record]: rollout.kind });
+  await kube.patch(
+    CONFIG_MAPS,
+    { namespace, name },
+    { metadata: { resourceVersion: replacing.resourceVersion }, data },
+  );
+}
+
+/** Stores pages that no record points to yet, and returns the `selection` that does. */
+export async function writeSelection(
+  kube: KubeClient,
+  driver: Driver,
+  nodes: SelectedNode[],
+): Promise<string> {
+  const selection = digest(driver.runId + JSON.stringify(nodes), 10);
+  const pages = Array.from({ length: Math.ceil(nodes.length / NODES_PER_PAGE) }, (_, index) => index);
+  await pLimit(4).map(pages, (index) => {
+    const name = `${nameOf(driver.rollout)}.${selection}.${String(index).padStart(4, '0')}`;
+    const data = {
+      'nodes.json': JSON.stringify(nodes.slice(index * NODES_PER_PAGE, (index + 1) * NODES_PER_PAGE)),
+    };
+    return unless(createConfigMap(kube, name, data, { [LABEL.pageOf]: keyOf(driver.rollout) }), 409);
+  });
+  return selection;
+}
+
+function listPages(kube: KubeClient, rollout: ObjectRef): Promise<RawConfigMap[]> {
+  return kube.list(CONFIG_MAPS, { namespace, labelSelector: `${LABEL.pageOf}=${keyOf(rollout)}` });
+}
+
+const isPageOf = (selection: string, page: RawConfigMap): boolean =>
+  page.metadata.name.split('.').at(-2) === selection;
+
+export type SelectionRef = Pick<RolloutRecord, 'driver' | 'selection' | 'selectedCount'>;
+
+/** The selected nodes in their order, each with its outcome if it has one. */
+export async function readNodes(kube: KubeClient, record: SelectionRef): Promise<RecordedNode[]> {
+  const { rollout } = record.driver;
+  const pages = (await listPages(kube, rollout)).filter((page) => isPageOf(record.selection, page));
+  const nodes = pages.flatMap(({ metadata, data = {} }) =>
+    (JSON.parse(data['nodes.json'] ?? '[]') as SelectedNode[]).map((node): RecordedNode => ({
+      ...node,
+      page: metadata.name,
+      replacement: derivedName(node.name, `${record.selection}/${node.uid}`),
+      outcome: (JSON.parse(data[node.uid] ?? 'null') as Outcome | null) ?? undefined,
+    })),
+  );
+  if (nodes.length !== record.selectedCount) {
+    throw refusal(
+      `Part of the record of ${refText(rollout)} is missing from ${namespace}. Start afresh with --again.`,
+    );
+  }
+  return nodes;
+}
+
+/** A null outcome makes the node one that is still to do. */
+export async function writeOutcomes(
+  kube: KubeClient,
+  changes: { node: QueuedNode; outcome: Outcome | null }[],
+): Promise<void> {
+  const pages = new Set(changes.map(({ node }) => node.page));
+  await pLimit(4).map(pages, (name) => {
+    const entries = changes
+      .filter(({ node }) => node.page === name)
+      .map(({ node, outcome }) => [node.uid, outcome && JSON.stringify(outcome)] as const);
+    // A deleted page must not keep the rollout from cleaning up; `readNodes` reports the loss.
+    return unless(kube.patch(CONFIG_MAPS, { namespace, name }, { data: Object.fromEntries(entries) }), 404);
+  });
+}
+
+export async function deletePages(kube: KubeClient, rollout: ObjectRef, except = ''): Promise<void> {
+  const pages = (await listPages(kube, rollout)).filter((page) => !isPageOf(except, page));
+  await pLimit(4).map(pages, ({ metadata: { name } }) => kube.delete(CONFIG_MAPS, { namespace, name }));
+}
+
+export async function deleteRecord(
+  kube: KubeClient,
+  { driver, resourceVersion }: StoredRecord,
+): Promise<void> {
+  await kube.delete(
+    CONFIG_MAPS,
+    { namespace, name: nameOf(driver.rollout) },
+    { preconditions: { resourceVersion } },
+  );
+  await deletePages(kube, driver.rollout);
+}

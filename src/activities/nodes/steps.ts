@@ -1,0 +1,124 @@
+// The steps of one node that come before and after its evictions.
+import { refText } from '../../api/kinds.ts';
+import type { Looked } from '../../api/messages.ts';
+import type { Driver, NodeRef, SelectedNode } from '../../api/nodes/coordination.ts';
+import type { Strategy } from '../../api/nodes/strategy.ts';
+import type { Wait } from '../../api/status.ts';
+import { retryOnConflict } from '../../kube/errors.ts';
+import { NODES } from '../../kube/resources.ts';
+import { controlPlaneRefusal } from '../../rules/nodes/gate.ts';
+import type { Workload } from '../../rules/nodes/health.ts';
+import { type Inventory, noteOf } from '../../rules/nodes/inventory.ts';
+import * as marks from '../../rules/nodes/marks.ts';
+import { sameNode } from '../../rules/nodes/node.ts';
+import { podText } from '../../rules/nodes/pod.ts';
+import { fateOf } from '../../rules/nodes/pod-fate.ts';
+import type { Scope } from '../scope.ts';
+import { source, waitUntil } from '../waiting.ts';
+import { entryFor, lostItsPlace, readGate } from './gate-store.ts';
+import { editNode, patchNode, readNode } from './node-edits.ts';
+import { countWorkloads, judge } from './survey.ts';
+
+export interface NodeTask {
+  driver: Driver;
+  node: NodeRef;
+}
+
+/**
+ * Waits until nothing on the node forbids a drain, and counts its workloads: before the cordon,
+ * since operators react to one. Null if the node has vanished.
+ */
+export function checkNode(
+  scope: Scope,
+  input: { node: SelectedNode; strategy: Strategy },
+): Promise<Looked<Workload[] | null>> {
+  const {
+    kube,
+    watches: { nodes, pods },
+  } = scope;
+  const { node: ref } = input;
+  const judgePods = judge(kube, input.strategy);
+  return waitUntil<Workload[] | null>(scope, {
+    sources: [
+      source(pods, ({ nodeName }) => nodeName === ref.name),
+      source(nodes, ({ uid, controlPlane }) => uid === ref.uid || controlPlane),
+    ],
+    look: async () => {
+      const node = sameNode(ref, nodes.get(ref.name)) ?? (await readNode(kube, ref));
+      if (!node) return { done: null };
+      const present = pods.by('node', ref.name);
+      const waits = (await judgePods(node, present)).flatMap(({ pod, fate }): Wait[] =>
+        fate.kind === 'block' ? [{ object: podText(pod), reason: fate.reason, message: fate.message }] : [],
+      );
+      // The gate asked this too, but the node may have been paused or blocked for long since.
+      const unsafe = controlPlaneRefusal(ref, nodes.by('role', 'control-plane'));
+      if (unsafe) waits.push({ object: `node/${ref.name}`, ...unsafe });
+      return waits.length > 0 ? { waits } : { done: countWorkloads(scope, present) };
+    },
+  });
+}
+
+/**
+ * Edits a node only while the gate says that it is ours. The gate is read between the node and the
+ * conditional write, so a worker that wakes from a freeze cannot cordon after the clean-up.
+ */
+function editHeldNode(
+  { kube }: Scope,
+  { driver, node: ref }: NodeTask,
+  edit: marks.NodeEdit,
+): Promise<boolean> {
+  return retryOnConflict(async () => {
+    const node = await readNode(kube, ref);
+    if (!node) return false;
+    const { nodes } = await readGate(kube);
+    if (!nodes.some(({ uid, runId }) => uid === ref.uid && runId === driver.runId))
+      throw lostItsPlace(driver);
+    return (await patchNode(kube, node, edit)) !== undefined;
+  });
+}
+
+/** Returns what is on the node once it is cordoned, or null if it has vanished. */
+export async function cordonNode(
+  scope: Scope,
+  input: NodeTask & { strategy: Strategy; workloads: Workload[] },
+): Promise<Inventory | null> {
+  const counts = Object.fromEntries(input.workloads.map(({ key, ready }) => [key, ready]));
+  if (!(await editHeldNode(scope, input, marks.cordon(refText(input.driver.rollout), counts)))) return null;
+  // The watch may be a moment behind. What it misses here, the drain notes as a late arrival.
+  const pods = (await scope.watches.pods.current(scope.signal)).by('node', input.node.name);
+  return {
+    pods: pods.map((pod) => noteOf(pod, fateOf(pod, input.strategy))),
+    workloads: countWorkloads(scope, pods),
+  };
+}
+
+export async function labelNode(scope: Scope, task: NodeTask): Promise<void> {
+  await editHeldNode(scope, task, marks.labelDrained(refText(task.driver.rollout), Date.now()));
+}
+
+export async function uncordonNode(scope: Scope, task: NodeTask): Promise<void> {
+  await editHeldNode(scope, task, marks.uncordon(refText(task.driver.rollout)));
+}
+
+export async function deleteNode({ kube }: Scope, { driver, node }: NodeTask): Promise<void> {
+  await retryOnConflict(async () => {
+    const found = await readNode(kube, node);
+    if (!found) return;
+    if (!found.unschedulable || !found.marks[refText(driver.rollout)]?.draining) {
+      throw new Error(`${node.name} has been uncordoned, so it is not deleted`);
+    }
+    const preconditions = { uid: node.uid, resourceVersion: found.resourceVersion };
+    await kube.delete(NODES, { name: node.name }, { preconditions });
+  });
+}
+
+export async function finishNode({ kube }: Scope, { driver, node }: NodeTask): Promise<void> {
+  await editNode(kube, node, marks.finish(refText(driver.rollout)));
+}
+
+/** Undoes our marks, unless the rollout was unlocked and another attempt has made them since. */
+export async function restoreNode({ kube }: Scope, { driver, node }: NodeTask): Promise<void> {
+  const current = entryFor(await readGate(kube), driver.rollout);
+  if (current && current.runId !== driver.runId) return;
+  await editNode(kube, node, marks.undo(refText(driver.rollout)));
+}

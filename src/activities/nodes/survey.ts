@@ -1,0 +1,33 @@
+import type { NodeRef } from '../../api/nodes/coordination.ts';
+import type { Strategy } from '../../api/nodes/strategy.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { PODS } from '../../kube/resources.ts';
+import { type Workload, workloadsOf } from '../../rules/nodes/health.ts';
+import type { Node } from '../../rules/nodes/node.ts';
+import { type Pod, toPod } from '../../rules/nodes/pod.ts';
+import { type Fate, fateOf, pinOf } from '../../rules/nodes/pod-fate.ts';
+import type { Scope } from '../scope.ts';
+import { volumeReader } from './volumes.ts';
+
+export interface Judged {
+  pod: Pod;
+  fate: Fate;
+}
+
+/** A live read, for when a watch's word is not enough. */
+export function listPodsOn(kube: KubeClient, { name }: NodeRef): Promise<Pod[]> {
+  return kube.list(PODS, { fieldSelector: `spec.nodeName=${name}` }, toPod);
+}
+
+/** Decides what becomes of a node's pods, reading their volumes where it needs to. */
+export function judge(kube: KubeClient, strategy: Strategy): (node: Node, pods: Pod[]) => Promise<Judged[]> {
+  const volumesOf = volumeReader(kube);
+  return (node, pods) =>
+    Promise.all(
+      pods.map(async (pod) => ({ pod, fate: fateOf(pod, strategy, pinOf(pod, node, await volumesOf(pod))) })),
+    );
+}
+
+export function countWorkloads({ watches }: Scope, pods: Pod[]): Workload[] {
+  return workloadsOf(pods, (key) => watches.pods.by('workload', key), watches.nodes.by('state', 'draining'));
+}

@@ -1,0 +1,26 @@
+import type { Client } from '@temporalio/client';
+import type { Installation } from '../api/ids.ts';
+import type { Wait } from '../api/status.ts';
+import type { KubeClient } from '../kube/client.ts';
+import type { Turn } from '../rules/nodes/eviction-pass.ts';
+import type { Watches } from './watches.ts';
+
+/** What the activities of one worker share. */
+export interface Services {
+  kube: KubeClient;
+  watches: Watches;
+  temporal: Client;
+  installation: Installation;
+  taskQueue: string;
+  /** By the UID of a disruption budget. */
+  budgetTurns: Map<string, Turn>;
+}
+
+/** What one attempt at an activity has. Its `kube` sends nothing once `signal` has aborted. */
+export interface Scope extends Services {
+  signal: AbortSignal;
+  /** A local activity looks once, and leaves any waiting to a regular one. */
+  isLocal: boolean;
+  /** Tells the workflow what is being waited for. */
+  report: (waits: Wait[], detail?: unknown) => Promise<void>;
+}

@@ -1,0 +1,102 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import { TemporalFailure } from '@temporalio/common';
+import type { Looked } from '../api/messages.ts';
+import type { Wait } from '../api/status.ts';
+import type { KubeObject } from '../api/kubernetes.ts';
+import type { Informer } from '../kube/informer.ts';
+import { mostPressing } from '../rules/status.ts';
+import { troubleOf } from './failures.ts';
+import type { Scope } from './scope.ts';
+
+/** With no event, the cache is looked at again this often, for what is due by the clock. */
+const IDLE_MS = 500;
+/** Gathers a burst of events into one look. */
+const GATHER_MS = 5;
+const MOST_WAITS = 20;
+
+export interface Source {
+  current: (signal: AbortSignal) => Promise<unknown>;
+  subscribe: (wake: () => void) => () => void;
+}
+
+/** An informer, of whose changes only those to objects that `matter` cause a look. */
+export function source<T, Raw extends KubeObject>(
+  informer: Informer<T, Raw>,
+  matter: (item: T) => boolean,
+): Source {
+  return {
+    current: (signal) => informer.current(signal),
+    subscribe: (wake) =>
+      informer.subscribe(({ before, after }) => {
+        const item = after ?? before;
+        if (item === undefined || matter(item)) wake();
+      }),
+  };
+}
+
+/** Sends changes to the workflow, ever less often, since each one lengthens its history. */
+class Reporter {
+  private sent = '';
+  private count = 0;
+  private due = Date.now() + 1000;
+  private sending?: Promise<void>;
+
+  constructor(private readonly scope: Scope) {}
+
+  offer(waits: Wait[], detail: () => unknown): void {
+    if (this.sending || Date.now() < this.due) return;
+    const update = { waits, detail: detail() };
+    const text = JSON.stringify(update);
+    if (text === this.sent) return;
+    this.due = Date.now() + Math.min(60_000, 1000 + 100 * this.count++);
+    this.sending = this.scope
+      .report(waits, update.detail)
+      .then(
+        () => void (this.sent = text),
+        // It is offered again at the next look.
+        () => undefined,
+      )
+      .finally(() => (this.sending = undefined));
+  }
+}
+
+export interface Waiting<T> {
+  sources: Source[];
+  /** Runs only while every source is current. It may call `wake` later, to be run again. */
+  look: (wake: () => void) => Promise<Looked<T>> | Looked<T>;
+  detail?: () => unknown;
+}
+
+/** Looks at every relevant change until `look` is done. It has no deadline: that is the workflow's timer. */
+export async function waitUntil<T>(scope: Scope, { sources, look, detail }: Waiting<T>): Promise<Looked<T>> {
+  const { signal } = scope;
+  const lookAtCurrent = async (wake: () => void): Promise<Looked<T>> => {
+    await Promise.all(sources.map((each) => each.current(signal)));
+    return look(wake);
+  };
+  const reporter = new Reporter(scope);
+  let wake = (): void => undefined;
+  const subscriptions = sources.map((each) => each.subscribe(() => wake()));
+  try {
+    for (;;) {
+      const woken = new Promise<void>((resolve) => (wake = resolve));
+      let pause = GATHER_MS;
+      const looked = await lookAtCurrent(() => wake()).catch((error: unknown): Looked<T> => {
+        signal.throwIfAborted();
+        if (error instanceof TemporalFailure) throw error;
+        pause = IDLE_MS;
+        return { waits: [troubleOf(error)] };
+      });
+      if ('done' in looked) return looked;
+      const waits = mostPressing(looked.waits, MOST_WAITS);
+      if (scope.isLocal) return { waits };
+      reporter.offer(waits, detail ?? (() => undefined));
+      const idle = setTimeout(wake, IDLE_MS);
+      await woken;
+      clearTimeout(idle);
+      await delay(pause, undefined, { signal });
+    }
+  } finally {
+    for (const unsubscribe of subscriptions) unsubscribe();
+  }
+}

@@ -1,0 +1,64 @@
+import type { RawBudget, RawConfigMap, RawNode, RawPod } from '../api/kubernetes.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { Informer } from '../kube/informer.ts';
+import { BUDGETS, CONFIG_MAPS, NODES, PODS, VOLUME_ATTACHMENTS } from '../kube/resources.ts';
+import { type Budget, toBudget } from '../rules/nodes/budget.ts';
+import type { Gate } from '../rules/nodes/gate.ts';
+import { type Node, toNode } from '../rules/nodes/node.ts';
+import { type Pod, toPod } from '../rules/nodes/pod.ts';
+import { GATE, toGate } from './nodes/gate-store.ts';
+
+export interface Attachment {
+  name: string;
+  nodeName: string;
+  volume?: string;
+}
+
+/** The watches that all activities of a worker share. Each starts when it is first used. */
+export class Watches {
+  readonly nodes: Informer<Node, RawNode>;
+  readonly pods: Informer<Pod, RawPod>;
+  readonly budgets: Informer<Budget, RawBudget>;
+  readonly attachments: Informer<Attachment, NonNullable<typeof VOLUME_ATTACHMENTS.type>>;
+  readonly gate: Informer<Gate, RawConfigMap>;
+
+  constructor(kube: KubeClient) {
+    this.nodes = new Informer(kube, {
+      resource: NODES,
+      view: toNode,
+      indexes: {
+        role: (node) => (node.controlPlane ? 'control-plane' : undefined),
+        state: (node) => (Object.values(node.marks).some((marks) => marks.draining) ? 'draining' : undefined),
+      },
+    });
+    this.pods = new Informer(kube, {
+      resource: PODS,
+      view: toPod,
+      indexes: { node: (pod) => pod.nodeName, workload: (pod) => pod.workload },
+    });
+    this.budgets = new Informer(kube, {
+      resource: BUDGETS,
+      view: toBudget,
+      indexes: { namespace: (budget) => budget.namespace },
+    });
+    this.attachments = new Informer(kube, {
+      resource: VOLUME_ATTACHMENTS,
+      view: ({ metadata, spec }): Attachment => ({
+        name: metadata.name,
+        nodeName: spec.nodeName,
+        volume: spec.source.persistentVolumeName,
+      }),
+      indexes: { node: (attachment) => attachment.nodeName },
+    });
+    this.gate = new Informer(kube, {
+      resource: CONFIG_MAPS,
+      selection: { namespace: GATE.namespace, fieldSelector: `metadata.name=${GATE.name}` },
+      view: toGate,
+    });
+  }
+
+  stop(): void {
+    for (const informer of [this.nodes, this.pods, this.budgets, this.attachments, this.gate])
+      informer.stop();
+  }
+}

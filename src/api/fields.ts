@@ -1,0 +1,47 @@
+import { closest, distance } from 'fastest-levenshtein';
+import { z } from 'zod';
+
+/** "Did you mean …?" when one of `known` is near, otherwise the whole list. */
+export function suggest(typed: string, known: readonly string[]): string {
+  const lower = known.map((word) => word.toLowerCase());
+  const start = typed.slice(0, 100).toLowerCase();
+  const nearest = closest(start, lower);
+  const isNear = distance(start, nearest) <= Math.max(2, nearest.length / 3);
+  return isNear ? `Did you mean "${known[lower.indexOf(nearest)]}"?` : `Use one of: ${known.join(', ')}.`;
+}
+
+/**
+ * An object that refuses unknown fields. Zod reports all of them in one issue, so its message has
+ * one line for each, in the order of the issue's `keys`.
+ */
+export function fields<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
+  return z.strictObject(shape, {
+    error: (issue) =>
+      issue.code === 'unrecognized_keys'
+        ? issue.keys.map((key) => `is not a known field. ${suggest(key, Object.keys(shape))}`).join('\n')
+        : undefined,
+  });
+}
+
+const DNS_SUBDOMAIN = '[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*';
+const LABEL_WORD = '[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?';
+
+export const objectName = z
+  .string()
+  .max(253, { error: 'must be at most 253 characters', abort: true })
+  .regex(
+    new RegExp(`^${DNS_SUBDOMAIN}$`),
+    'must be lower-case letters, digits, "-" and ".", with a letter or digit at each end',
+  );
+
+export const labelKey = z
+  .string()
+  .max(317, { error: 'is too long for a label key', abort: true })
+  .regex(new RegExp(`^(${DNS_SUBDOMAIN}/)?${LABEL_WORD}$`), 'must be a key such as pool or example.com/pool');
+
+export const labelValue = z
+  .string()
+  .regex(
+    new RegExp(`^(${LABEL_WORD})?$`),
+    'must be at most 63 letters, digits, "-", "_" and ".", with a letter or digit at each end',
+  );

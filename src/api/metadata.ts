@@ -1,0 +1,80 @@
+import { z } from 'zod';
+import { fields, labelKey, labelValue, objectName, suggest } from './fields.ts';
+
+export const OUR_PREFIX = 'theseus.dev/';
+export const MANAGED_BY = { 'app.kubernetes.io/managed-by': 'theseus' } as const;
+
+export const PACE_ANNOTATION = 'theseus.dev/pace-evictions';
+/** On a NodeReplacement that a rollout made: that rollout, as `noderollout/kernel`. */
+export const ROLLOUT_ANNOTATION = 'theseus.dev/rollout';
+
+/** The annotations of ours that a manifest may carry, with their values where those are fixed. */
+const MANIFEST_ANNOTATIONS: Record<string, readonly string[] | undefined> = {
+  [PACE_ANNOTATION]: ['true', 'false'],
+};
+
+const annotations = z.record(labelKey, z.string()).superRefine((given, context) => {
+  for (const [key, value] of Object.entries(given).filter(([name]) => name.startsWith(OUR_PREFIX))) {
+    const refuse = (message: string): void => context.addIssue({ code: 'custom', path: [key], message });
+    const values = MANIFEST_ANNOTATIONS[key];
+    if (!(key in MANIFEST_ANNOTATIONS)) {
+      refuse(`is not a known annotation. ${suggest(key, Object.keys(MANIFEST_ANNOTATIONS))}`);
+    } else if (values && !values.includes(value)) {
+      refuse(`cannot be ${JSON.stringify(value)}. ${suggest(value, values)}`);
+    }
+  }
+});
+
+const ignored = z.unknown().optional();
+
+export const metadataSchema = fields({
+  name: objectName.optional(),
+  generateName: z
+    .string()
+    .refine((prefix) => objectName.safeParse(`${prefix}xxxxx`).success, 'must be the start of a valid name')
+    .optional(),
+  labels: z.record(labelKey, labelValue).nullish(),
+  annotations: annotations.nullish(),
+  // As with kubectl, a namespace on a cluster-scoped kind means nothing.
+  namespace: ignored,
+  // What `kubectl get -o yaml` adds.
+  uid: ignored,
+  resourceVersion: ignored,
+  generation: ignored,
+  creationTimestamp: ignored,
+  deletionTimestamp: ignored,
+  deletionGracePeriodSeconds: ignored,
+  managedFields: ignored,
+  ownerReferences: ignored,
+  finalizers: ignored,
+  selfLink: ignored,
+})
+  .refine((metadata) => metadata.name ?? metadata.generateName, 'needs a name or a generateName')
+  .transform(({ name, generateName, labels, annotations }): Metadata => {
+    const kept = Object.entries(annotations ?? {}).filter(
+      ([key]) => !key.startsWith('kubectl.kubernetes.io/'),
+    );
+    return {
+      ...(name ? { name } : { generateName }),
+      ...(labels ? { labels } : {}),
+      ...(kept.length > 0 ? { annotations: Object.fromEntries(kept) } : {}),
+    };
+  });
+
+export interface Metadata {
+  name?: string;
+  generateName?: string;
+  labels?: Record<string, string>;
+  annotations?: Record<string, string>;
+}
+
+export type Named<T extends { metadata: Metadata }> = T & { metadata: { name: string } };
+
+/** Resolves `generateName`, with the API server's alphabet, which cannot spell words. */
+export function named<T extends { metadata: Metadata }>(manifest: T): Named<T> {
+  const { generateName = '', ...metadata } = manifest.metadata;
+  const alphabet = 'bcdfghjklmnpqrstvwxz2456789';
+  const suffix = (): string =>
+    Array.from({ length: 5 }, () => alphabet.charAt(Math.random() * alphabet.length)).join('');
+  return { ...manifest, metadata: { ...metadata, name: metadata.name ?? generateName + suffix() } };
+}

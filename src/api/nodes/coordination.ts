@@ -1,0 +1,61 @@
+// What a rollout, its children and their activities pass to each other.
+import type { ObjectRef } from '../kinds.ts';
+import type { FinalPhase, WaitingFor } from '../status.ts';
+import type { Step } from './replacement.ts';
+import type { Strategy } from './strategy.ts';
+
+/** A name can come back on a new machine, so every step checks the UID. */
+export interface NodeRef {
+  name: string;
+  uid: string;
+}
+
+export interface SelectedNode extends NodeRef {
+  priority: number;
+  controlPlane: boolean;
+}
+
+export interface QueuedNode extends SelectedNode {
+  /** The name of its NodeReplacement. */
+  replacement: string;
+  /** The page of the rollout's record that lists it. */
+  page: string;
+}
+
+/** One attempt at a rollout. `runId` is the first of its chain, so it outlasts continue-as-new. */
+export interface Driver {
+  rollout: ObjectRef;
+  workflowId: string;
+  runId: string;
+}
+
+/** The whole of what a rollout wants from a child; a later one replaces an earlier one. */
+export interface Directive {
+  strategy: Strategy;
+  paused: boolean;
+  /** How many times the rollout was resumed. A rise retries a failed step. */
+  resumes: number;
+}
+
+export interface Assignment {
+  driver: Driver;
+  node: QueuedNode;
+  directive: Directive;
+}
+
+export interface Outcome {
+  phase: FinalPhase;
+  message: string;
+}
+
+/** The whole of what a child has to tell its rollout; a later one replaces an earlier one. */
+export interface Report {
+  nodeUID: string;
+  step: Step;
+  waitingFor: WaitingFor[];
+  /** It has stopped acting, as the rollout asked. */
+  paused: boolean;
+  /** A step failed under `onFailure: Pause`, when the rollout had been resumed `resumes` times. */
+  stalled?: { message: string; resumes: number };
+  outcome?: Outcome;
+}

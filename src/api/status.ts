@@ -1,0 +1,92 @@
+import { z } from 'zod';
+
+/** Lists in a status hold at most this many entries, beside an exact count. */
+export const MOST_LISTED = 500;
+
+export const WAIT_REASONS = [
+  'Paused',
+  'Pausing',
+  'Suspended',
+  'NodeFailed',
+  'CleaningUp',
+  'ClusterUnreachable',
+  'Forbidden',
+  'Retrying',
+  'MaxUnavailable',
+  'HigherPriority',
+  'EarlierArrival',
+  'NodeBusy',
+  'ControlPlaneBusy',
+  'ControlPlaneNotReady',
+  'PodHasNoController',
+  'PodPinnedToNode',
+  'PodKeepsReturning',
+  'DisruptionBudget',
+  'EvictionRefused',
+  'DoNotDisrupt',
+  'JobRunning',
+  'Pacing',
+  'NodeUncordoned',
+  'NodeNotReady',
+  'PodTerminating',
+  'VolumeAttached',
+  'WorkloadNotReady',
+] as const;
+export type WaitReason = (typeof WAIT_REASONS)[number];
+
+/** While one of these is listed, nothing moves until someone acts. */
+export const NEEDS_A_PERSON: readonly WaitReason[] = ['Paused'];
+
+const timestamp = z.iso.datetime();
+
+const waitingForSchema = z.object({
+  object: z.string(),
+  reason: z.enum(WAIT_REASONS),
+  message: z.string(),
+  since: timestamp,
+});
+export type WaitingFor = z.infer<typeof waitingForSchema>;
+export type Wait = Omit<WaitingFor, 'since'>;
+
+const lastSignalSchema = z.object({
+  name: z.string(),
+  accepted: z.boolean(),
+  reason: z.string(),
+  time: timestamp,
+});
+export type LastSignal = z.infer<typeof lastSignalSchema>;
+
+const conditionSchema = z.object({
+  type: z.string(),
+  status: z.enum(['True', 'False', 'Unknown']),
+  reason: z.string(),
+  message: z.string(),
+  lastUpdateTime: timestamp,
+  lastTransitionTime: timestamp,
+});
+export type Condition = z.infer<typeof conditionSchema>;
+
+const phaseSchema = z.enum(['New', 'InProgress', 'Completed', 'Failed', 'Cancelled']);
+export type Phase = z.infer<typeof phaseSchema>;
+export type FinalPhase = Exclude<Phase, 'New' | 'InProgress'>;
+
+export function isFinal(phase: Phase): phase is FinalPhase {
+  return phase !== 'New' && phase !== 'InProgress';
+}
+
+export const commonStatusShape = {
+  phase: phaseSchema,
+  message: z.string().optional(),
+  completionTimestamp: timestamp.optional(),
+  conditions: z.array(conditionSchema),
+  waitingFor: z.array(waitingForSchema),
+  lastSignal: lastSignalSchema.optional(),
+};
+
+export const namedReasonSchema = z.object({ name: z.string(), reason: z.string() });
+export type NamedReason = z.infer<typeof namedReasonSchema>;
+
+/** Kubernetes timestamps have whole seconds. */
+export function timestampOf(epochMs: number): string {
+  return new Date(epochMs).toISOString().replace(/\.\d+Z$/, 'Z');
+}

@@ -1,0 +1,165 @@
+import type { IncomingMessage } from 'node:http';
+import { text } from 'node:stream/consumers';
+import { FIELD_MANAGER } from '../api/kubernetes.ts';
+import type { Connection } from './connection.ts';
+import { type Action, ApiError, ConnectionError, unless } from './errors.ts';
+import { type Resource, resourceText } from './resources.ts';
+
+const REQUEST_TIMEOUT_MS = 20_000;
+const PAGE_SIZE = '500';
+
+export interface Place {
+  namespace?: string;
+  name?: string;
+  subresource?: string;
+}
+
+export interface Selection {
+  namespace?: string;
+  labelSelector?: string;
+  fieldSelector?: string;
+}
+
+interface Call extends Action {
+  method: string;
+  path: string;
+  body?: unknown;
+  contentType?: string;
+}
+
+type Query = Record<string, string | undefined>;
+
+export interface Page<T> {
+  items: T[];
+  metadata: { resourceVersion: string; continue?: string };
+}
+
+function pathOf({ group, version, plural }: Resource<unknown>, place: Place, query: Query = {}): string {
+  const segments = [
+    ...(group ? ['apis', group] : ['api']),
+    version,
+    ...(place.namespace ? ['namespaces', place.namespace] : []),
+    plural,
+    place.name,
+    place.subresource,
+  ].filter((segment) => segment !== undefined);
+  const search = new URLSearchParams(
+    Object.entries(query).filter((pair): pair is [string, string] => !!pair[1]),
+  );
+  return `/${segments.map(encodeURIComponent).join('/')}${search.size > 0 ? `?${search.toString()}` : ''}`;
+}
+
+/** Raw JSON requests. Once `signal` aborts, nothing new is sent, and a write under way is still awaited. */
+export class KubeClient {
+  constructor(
+    readonly connection: Connection,
+    private readonly signal?: AbortSignal,
+  ) {}
+
+  until(signal: AbortSignal): KubeClient {
+    return new KubeClient(this.connection, signal);
+  }
+
+  get<T>(resource: Resource<T>, place: Place): Promise<T> {
+    return this.call(this.describe('get', resource, place));
+  }
+
+  find<T>(resource: Resource<T>, place: Place): Promise<T | undefined> {
+    return unless(this.get(resource, place), 404);
+  }
+
+  /** A path that is no resource, such as discovery or `/readyz`. */
+  async getText(path: string): Promise<string> {
+    return this.exchange({ verb: 'get', resource: path, method: 'GET', path });
+  }
+
+  async *pages<T>(
+    resource: Resource<T>,
+    { namespace, ...selectors }: Selection = {},
+  ): AsyncGenerator<Page<T>> {
+    let cursor: string | undefined;
+    do {
+      const query = { ...selectors, limit: PAGE_SIZE, continue: cursor };
+      const page = await this.call<Page<T>>(this.describe('list', resource, { namespace }, query));
+      yield page;
+      cursor = page.metadata.continue;
+    } while (cursor);
+  }
+
+  /** `view` runs page by page, so a large list is never held whole. */
+  list<T>(resource: Resource<T>, selection?: Selection): Promise<T[]>;
+  list<T, View>(resource: Resource<T>, selection: Selection, view: (item: T) => View): Promise<View[]>;
+  async list<T>(
+    resource: Resource<T>,
+    selection?: Selection,
+    view = (item: T): unknown => item,
+  ): Promise<unknown[]> {
+    const items = [];
+    for await (const page of this.pages(resource, selection))
+      items.push(...page.items.map((item) => view(item)));
+    return items;
+  }
+
+  create<T>(resource: Resource<T>, place: Place, body: object): Promise<T> {
+    const call = this.describe('create', resource, place, { fieldManager: FIELD_MANAGER });
+    return this.call({ ...call, method: 'POST', body });
+  }
+
+  /** A JSON merge patch. Put `metadata.resourceVersion` or `metadata.uid` in it to make it conditional. */
+  patch<T>(resource: Resource<T>, place: Place, body: object): Promise<T> {
+    const call = this.describe('patch', resource, place, { fieldManager: FIELD_MANAGER });
+    return this.call({ ...call, method: 'PATCH', body, contentType: 'application/merge-patch+json' });
+  }
+
+  /** An object that is already gone counts as deleted. */
+  async delete(resource: Resource<unknown>, place: Place, options: object = {}): Promise<void> {
+    await unless(
+      this.call({ ...this.describe('delete', resource, place), method: 'DELETE', body: options }),
+      404,
+    );
+  }
+
+  watch(
+    resource: Resource<unknown>,
+    { namespace, ...query }: Query,
+    signal: AbortSignal,
+  ): Promise<IncomingMessage> {
+    return this.open(this.describe('watch', resource, { namespace }, { ...query, watch: 'true' }), signal);
+  }
+
+  private describe(verb: string, resource: Resource<unknown>, place: Place, query?: Query): Call {
+    const path = pathOf(resource, place, query);
+    return { verb, resource: resourceText(resource, place.subresource), method: 'GET', path };
+  }
+
+  private async call<T>(call: Call): Promise<T> {
+    return JSON.parse(await this.exchange(call)) as T;
+  }
+
+  private async exchange(call: Call): Promise<string> {
+    this.signal?.throwIfAborted();
+    const limit = new AbortController();
+    const timer = setTimeout(() => limit.abort(new Error('no answer in time')), REQUEST_TIMEOUT_MS);
+    try {
+      return await this.read(await this.open(call, limit.signal));
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  private async open(call: Call, signal: AbortSignal): Promise<IncomingMessage> {
+    const { method, path, contentType = 'application/json' } = call;
+    const body = call.body === undefined ? undefined : JSON.stringify(call.body);
+    const response = await this.connection.send({ method, path, contentType, body, signal });
+    const status = response.statusCode ?? 0;
+    if (status >= 200 && status < 300) return response;
+    const retryAfterMs = Number(response.headers['retry-after']) * 1000 || undefined;
+    throw new ApiError(call, status, await this.read(response), retryAfterMs);
+  }
+
+  private read(response: IncomingMessage): Promise<string> {
+    return text(response).catch((error: unknown) => {
+      throw new ConnectionError(this.connection.server, error);
+    });
+  }
+}

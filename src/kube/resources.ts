@@ -1,0 +1,34 @@
+import type * as k8s from '@kubernetes/client-node';
+import type { KubeObject, Stored } from '../api/kubernetes.ts';
+
+export interface Resource<T = KubeObject> {
+  group: string;
+  version: string;
+  plural: string;
+  /** Never set: it carries the type of the objects. */
+  type?: T;
+}
+
+function resource<Model>(group: string, plural: string): Resource<Stored<Model>> {
+  return { group, version: 'v1', plural };
+}
+
+export const NODES = resource<k8s.V1Node>('', 'nodes');
+export const PODS = resource<k8s.V1Pod>('', 'pods');
+export const NAMESPACES = resource<k8s.V1Namespace>('', 'namespaces');
+export const CONFIG_MAPS = resource<k8s.V1ConfigMap>('', 'configmaps');
+export const SERVICE_ACCOUNTS = resource<k8s.V1ServiceAccount>('', 'serviceaccounts');
+export const CLAIMS = resource<k8s.V1PersistentVolumeClaim>('', 'persistentvolumeclaims');
+export const VOLUMES = resource<k8s.V1PersistentVolume>('', 'persistentvolumes');
+export const DEPLOYMENTS = resource<k8s.V1Deployment>('apps', 'deployments');
+export const BUDGETS = resource<k8s.V1PodDisruptionBudget>('policy', 'poddisruptionbudgets');
+export const VOLUME_ATTACHMENTS = resource<k8s.V1VolumeAttachment>('storage.k8s.io', 'volumeattachments');
+export const ACCESS_REVIEWS = resource<k8s.V1SelfSubjectAccessReview>(
+  'authorization.k8s.io',
+  'selfsubjectaccessreviews',
+);
+
+/** `pods/eviction`, `deployments.apps/scale`: as `kubectl auth can-i` takes it. */
+export function resourceText({ group, plural }: Resource<unknown>, subresource?: string): string {
+  return `${plural}${group && `.${group}`}${subresource ? `/${subresource}` : ''}`;
+}

@@ -1,0 +1,155 @@
+import { generateKeyPairSync, randomUUID } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { KubeClient } from '../kube/client.ts';
+import { Connection } from '../kube/connection.ts';
+import { SERVICE_ACCOUNTS } from '../kube/resources.ts';
+import { Service } from '../tools/service.ts';
+import { freePort, LOOPBACK } from '../tools/temporal-server.ts';
+
+export const CONTROL_PLANE_PROGRAMS = [
+  'etcd',
+  'kube-apiserver',
+  'kube-controller-manager',
+  'kube-scheduler',
+] as const;
+type ControlPlaneProgram = (typeof CONTROL_PLANE_PROGRAMS)[number];
+
+export interface ControlPlaneOptions {
+  folder: string;
+  programs: Record<ControlPlaneProgram, string>;
+  /** Log each request of the user `admin` to `auditLog`, one JSON object a line. */
+  audit?: boolean;
+}
+
+const CLIENT_FLAGS = [
+  '--leader-elect=false',
+  '--secure-port=0',
+  '--kube-api-qps=1000',
+  '--kube-api-burst=2000',
+];
+
+/** Real etcd, API server, controller manager and scheduler, on free loopback ports. */
+export class ControlPlane {
+  /** For the user `admin`: people, workers and kubectl. */
+  readonly kubeconfig: string;
+  readonly auditLog: string;
+  /** As the user `lab`, so that the lab's own requests can be told from the rest. */
+  kube!: KubeClient;
+  server = '';
+  private readonly services = new Map<ControlPlaneProgram, Service>();
+  private apiServerArgs: string[] = [];
+
+  constructor(private readonly options: ControlPlaneOptions) {
+    this.kubeconfig = this.file('admin.kubeconfig');
+    this.auditLog = this.file('audit.log');
+  }
+
+  get certificateFile(): string {
+    return this.file('apiserver.crt');
+  }
+
+  async start(signal?: AbortSignal): Promise<void> {
+    const [client, peer, port] = [await freePort(), await freePort(), await freePort()];
+    const [etcd, peers] = [`http://${LOOPBACK}:${client}`, `http://${LOOPBACK}:${peer}`];
+    this.server = `https://${LOOPBACK}:${port}`;
+    this.run('etcd', [
+      ...[`--data-dir=${this.file('etcd')}`, '--unsafe-no-fsync', `--initial-cluster=default=${peers}`],
+      ...[`--listen-client-urls=${etcd}`, `--advertise-client-urls=${etcd}`],
+      ...[`--listen-peer-urls=${peers}`, `--initial-advertise-peer-urls=${peers}`],
+    ]);
+
+    const labConfig = this.writeCredentials();
+    this.kube = new KubeClient(new Connection({ kubeconfig: labConfig }));
+    this.apiServerArgs = [...this.serverFlags(etcd, port), ...this.auditFlags()];
+    await this.startApiServer(signal);
+
+    this.run('kube-scheduler', [`--kubeconfig=${labConfig}`, ...CLIENT_FLAGS]);
+    const controllers = this.run('kube-controller-manager', [
+      ...[`--kubeconfig=${labConfig}`, ...CLIENT_FLAGS],
+      // Simulated kubelets send no heartbeats; they report a node as down when told to.
+      '--node-monitor-grace-period=8760h',
+      `--flex-volume-plugin-dir=${this.file('flexvolume')}`,
+    ]);
+    // No pod is admitted before its namespace has this account.
+    await controllers.ready(
+      () => this.kube.get(SERVICE_ACCOUNTS, { namespace: 'default', name: 'default' }),
+      signal,
+    );
+  }
+
+  async startApiServer(signal?: AbortSignal): Promise<void> {
+    await this.run('kube-apiserver', this.apiServerArgs).ready(() => this.kube.getText('/readyz'), signal);
+  }
+
+  async stopApiServer(): Promise<void> {
+    await this.services.get('kube-apiserver')?.stop();
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([...this.services.values()].map((service) => service.stop()));
+    if (this.server) this.kube?.connection.close();
+  }
+
+  /** Writes a kubeconfig for this cluster with the given `user` entry, and returns its path. */
+  writeKubeconfig(name: string, user: object, server = this.server): string {
+    const config = {
+      apiVersion: 'v1',
+      kind: 'Config',
+      clusters: [{ name: 'theseus-lab', cluster: { server, 'certificate-authority': this.certificateFile } }],
+      users: [{ name, user }],
+      contexts: [{ name: 'theseus-lab', context: { cluster: 'theseus-lab', user: name } }],
+      'current-context': 'theseus-lab',
+    };
+    return this.write(`${name}.kubeconfig`, JSON.stringify(config));
+  }
+
+  private writeCredentials(): string {
+    const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+    this.write('service-accounts.key', privateKey.export({ type: 'sec1', format: 'pem' }).toString());
+    const [admin, lab] = [randomUUID(), randomUUID()];
+    this.write('tokens.csv', `${admin},admin,admin,system:masters\n${lab},lab,lab,system:masters\n`);
+    this.writeKubeconfig('admin', { token: admin });
+    return this.writeKubeconfig('lab', { token: lab });
+  }
+
+  private serverFlags(etcd: string, port: number): string[] {
+    const key = this.file('service-accounts.key');
+    return [
+      ...[`--etcd-servers=${etcd}`, `--cert-dir=${this.options.folder}`, `--secure-port=${port}`],
+      ...[`--bind-address=${LOOPBACK}`, `--advertise-address=${LOOPBACK}`, '--endpoint-reconciler-type=none'],
+      ...[`--token-auth-file=${this.file('tokens.csv')}`, '--authorization-mode=RBAC'],
+      ...[`--service-account-key-file=${key}`, `--service-account-signing-key-file=${key}`],
+      ...[`--service-account-issuer=${this.server}`, '--service-cluster-ip-range=10.96.0.0/16'],
+      '--allow-privileged',
+    ];
+  }
+
+  private auditFlags(): string[] {
+    if (!this.options.audit) return [];
+    const policy = {
+      apiVersion: 'audit.k8s.io/v1',
+      kind: 'Policy',
+      omitStages: ['RequestReceived'],
+      rules: [{ level: 'Metadata', users: ['admin'] }, { level: 'None' }],
+    };
+    const policyFile = this.write('audit-policy.json', JSON.stringify(policy));
+    return [`--audit-policy-file=${policyFile}`, `--audit-log-path=${this.auditLog}`];
+  }
+
+  private run(program: ControlPlaneProgram, args: string[]): Service {
+    const logFile = this.file(`${program}.log`);
+    const service = new Service({ program: this.options.programs[program], args, logFile });
+    this.services.set(program, service);
+    return service;
+  }
+
+  private file(name: string): string {
+    return join(this.options.folder, name);
+  }
+
+  private write(name: string, content: string): string {
+    writeFileSync(this.file(name), content, { mode: 0o600 });
+    return this.file(name);
+  }
+}

@@ -1,0 +1,82 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { fileURLToPath } from 'node:url';
+import { listNodes } from '../activities/nodes/node-edits.ts';
+import { PODS } from '../kube/resources.ts';
+import { DRAIN_COMPLETED_LABEL } from '../rules/nodes/marks.ts';
+import { addApps, addNodes, type App, isServing, numbered } from './fleet.ts';
+import { CLI, type Lab } from './lab.ts';
+import { Witness } from './witness.ts';
+
+export const EXAMPLE = fileURLToPath(new URL('../../examples/rollout.yaml', import.meta.url));
+
+export interface Check {
+  claim: string;
+  holds: boolean;
+}
+
+type Demo = (lab: Lab, say: (line: string) => void) => Promise<Check[]>;
+
+const OLD_NODES = numbered('old', 3);
+const APPS: App[] = [
+  { name: 'web', replicas: 9, budget: { maxUnavailable: 1 } },
+  { name: 'api', replicas: 6, budget: { maxUnavailable: 1 } },
+  { name: 'queue', replicas: 6 },
+];
+const POD_COUNT = APPS.reduce((sum, { replicas }) => sum + replicas, 0);
+
+/** The fleet that `EXAMPLE` rolls. Returns a description of it. */
+export async function seedExampleFleet(lab: Lab): Promise<string> {
+  await addNodes(lab, OLD_NODES, { pool: 'old' });
+  await addApps(lab, APPS);
+  await addNodes(lab, numbered('new', 3), { pool: 'new' });
+  return `3 nodes with pool=old run ${POD_COUNT} pods of web, api and queue; web and api may lose one pod at a time. 3 nodes with pool=new are empty.`;
+}
+
+const nodesDemo: Demo = async (lab, say) => {
+  say(await seedExampleFleet(lab));
+  const budgeted = APPS.filter(({ budget }) => budget);
+  const witness = new Witness(
+    lab,
+    budgeted.map(({ name }) => name),
+  );
+  say('$ theseus apply -f examples/rollout.yaml --wait');
+  const env = { ...lab.env, TERM: process.env.TERM, CI: process.env.CI };
+  const child = spawn(process.execPath, [CLI, 'apply', '-f', EXAMPLE, '--wait'], { env, stdio: 'inherit' });
+  process.once('exit', () => child.kill());
+  const [code] = (await once(child, 'exit')) as [number | null];
+  witness.stop();
+
+  const [nodes, pods] = await Promise.all([listNodes(lab.kube), lab.kube.list(PODS)]);
+  const old = nodes.filter(({ name }) => OLD_NODES.includes(name));
+  const moved = pods.filter((pod) => isServing(pod) && !OLD_NODES.includes(pod.spec?.nodeName ?? ''));
+  return [
+    { claim: 'the rollout completed', holds: code === 0 },
+    {
+      claim: 'every old node is cordoned and labelled as drained',
+      holds: old.every((node) => node.unschedulable && node.labels[DRAIN_COMPLETED_LABEL]),
+    },
+    {
+      claim: `all ${POD_COUNT} pods are Ready on new nodes`,
+      holds: moved.length === POD_COUNT && pods.length === POD_COUNT,
+    },
+    { claim: `each pod moved once (${witness.moves} moves)`, holds: witness.moves === POD_COUNT },
+    { claim: 'one node was in progress at a time', holds: witness.mostInProgress === 1 },
+    ...budgeted.map(({ name, replicas }) => {
+      const fewest = witness.fewestServing.get(name) ?? 0;
+      return {
+        claim: `${name} kept its budget (never fewer than ${fewest} of ${replicas} pods serving)`,
+        holds: fewest >= replicas - 1,
+      };
+    }),
+    {
+      claim: 'no taint or mark of ours is left',
+      holds: nodes.every(
+        ({ marks, taints }) =>
+          Object.keys(marks).length === 0 && !taints.some(({ key }) => key.startsWith('theseus.dev/')),
+      ),
+    },
+  ];
+};
+
+export const DEMOS = new Map<string, Demo>([['nodes', nodesDemo]]);

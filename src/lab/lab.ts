@@ -1,0 +1,101 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import type { KubeClient } from '../kube/client.ts';
+import { findPrograms } from '../tools/programs.ts';
+import { Service } from '../tools/service.ts';
+import { freePort, LOOPBACK, startTemporalServer } from '../tools/temporal-server.ts';
+import { CONTROL_PLANE_PROGRAMS, ControlPlane } from './control-plane.ts';
+import { SimulatedKubelets } from './kubelets.ts';
+import type { Delays } from './simulation.ts';
+
+export const WHAT_IS_REAL =
+  'etcd, kube-apiserver, kube-controller-manager, kube-scheduler and Temporal are real. ' +
+  'The kubelets are simulated: no container runs.';
+
+/** The built CLI, found the same way from `src` and from `dist`. */
+export const CLI = fileURLToPath(new URL('../../dist/starter/main.js', import.meta.url));
+
+export interface LabOptions extends Partial<Delays> {
+  audit?: boolean;
+  /** Aborts the start, and stops whatever had started. */
+  signal?: AbortSignal;
+}
+
+/** A private Kubernetes control plane and Temporal server. It touches nothing outside its own folder. */
+export class Lab {
+  cluster!: ControlPlane;
+  kubelets!: SimulatedKubelets;
+  temporalAddress = '';
+  uiAddress = '';
+  private readonly stops: (() => unknown)[] = [];
+  private workerCount = 0;
+
+  private constructor(readonly folder: string) {}
+
+  static async start(options: LabOptions = {}): Promise<Lab> {
+    const programs = await findPrograms([...CONTROL_PLANE_PROGRAMS, 'temporal']);
+    const lab = new Lab(await mkdtemp(join(tmpdir(), 'theseus-lab-')));
+    const { folder } = lab;
+    const { audit, signal, podStartMs = 1000, podStopMs = 500 } = options;
+    try {
+      const [port, uiPort] = [await freePort(), await freePort()];
+      const temporal = await startTemporalServer(
+        { program: programs.temporal, folder, port, uiPort },
+        signal,
+      );
+      lab.stops.push(() => temporal.stop());
+      lab.temporalAddress = `${LOOPBACK}:${port}`;
+      lab.uiAddress = `http://${LOOPBACK}:${uiPort}`;
+
+      lab.cluster = new ControlPlane({ folder, programs, audit });
+      lab.stops.push(() => lab.cluster.stop());
+      await lab.cluster.start(signal);
+
+      lab.kubelets = new SimulatedKubelets(lab.kube, { podStartMs, podStopMs });
+      lab.stops.push(() => lab.kubelets.stop());
+      await lab.kubelets.start();
+      return lab;
+    } catch (error) {
+      await lab.stop();
+      throw error;
+    }
+  }
+
+  get kube(): KubeClient {
+    return this.cluster.kube;
+  }
+
+  /** What points kubectl, temporal and theseus at this lab. */
+  get variables(): Record<string, string> {
+    return {
+      KUBECONFIG: this.cluster.kubeconfig,
+      TEMPORAL_ADDRESS: this.temporalAddress,
+      TEMPORAL_NAMESPACE: 'default',
+    };
+  }
+
+  /** A whole environment for a child process, with none of the user's profiles or credentials. */
+  get env(): NodeJS.ProcessEnv {
+    return { PATH: process.env.PATH, HOME: this.folder, ...this.variables };
+  }
+
+  /** Runs `theseus worker` in a process of its own, until the lab stops. */
+  async startWorker(args: string[] = [], env: NodeJS.ProcessEnv = {}): Promise<Service> {
+    const worker = new Service({
+      program: process.execPath,
+      args: [CLI, 'worker', ...args],
+      logFile: join(this.folder, `worker-${++this.workerCount}.log`),
+      env: { ...this.env, ...env },
+    });
+    this.stops.push(() => worker.stop());
+    await worker.ready(() => Promise.resolve(worker.log().includes('worker ready')));
+    return worker;
+  }
+
+  async stop(): Promise<void> {
+    for (const stop of this.stops.splice(0).reverse()) await stop();
+    await rm(this.folder, { recursive: true, force: true, maxRetries: 3 });
+  }
+}

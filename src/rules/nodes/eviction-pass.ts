@@ -1,0 +1,105 @@
+import type { Wait, WaitReason } from '../../api/status.ts';
+import { type Budget, budgetsOver, goesFree, whyAmbiguous, whyHeld } from './budget.ts';
+import { type Pod, podText } from './pod.ts';
+import type { Fate } from './pod-fate.ts';
+
+/**
+ * A closed budget is still asked this often. Some operators keep theirs closed, and move a pod
+ * when their webhook sees the request.
+ */
+export const KNOCK_INTERVAL_MS = 5_000;
+
+/** What is known of the evictions sent for one pod. */
+export interface Attempt {
+  state: 'sending' | 'accepted' | 'refused';
+  at: number;
+  failures: number;
+  /** A refusal for any cause but a budget, and when to try again. */
+  objection?: { reason: WaitReason; message: string; until: number };
+}
+
+/** The last eviction sent under one budget, by any drain in this worker. */
+export interface Turn {
+  sending: boolean;
+  at: number;
+  /** The budget as it was then. Until it changes, its room has been used or was not there. */
+  resourceVersion?: string;
+}
+
+export interface PassInput {
+  pods: { pod: Pod; fate: Fate }[];
+  budgets: Budget[];
+  attempts: ReadonlyMap<string, Attempt>;
+  turns: ReadonlyMap<string, Turn>;
+  /** Under pacing, whether a workload is back at its count. Otherwise absent. */
+  hasRecovered?: (workload: string) => boolean;
+  now: number;
+}
+
+export interface Eviction {
+  pod: Pod;
+  /** The budget whose turn this takes. */
+  budget?: Budget;
+}
+
+export interface Pass {
+  evict: Eviction[];
+  waits: (Wait & { pod: Pod })[];
+}
+
+type Decision = Eviction | { reason: WaitReason; message: string };
+
+const SHUTTING_DOWN = { reason: 'PodTerminating', message: 'is shutting down' } as const;
+
+function underBudget(pod: Pod, budget: Budget, input: PassInput, taken: Set<string>): Decision {
+  const turn = input.turns.get(budget.uid);
+  const isUnused = turn?.resourceVersion !== budget.resourceVersion;
+  const isFree = goesFree(pod, budget) && (isUnused || !input.attempts.has(pod.uid));
+  const mayKnock = !turn || input.now - turn.at >= KNOCK_INTERVAL_MS;
+  const hasRoom = isFree || (budget.allowed > 0 && isUnused) || mayKnock;
+  if (!hasRoom || turn?.sending || taken.has(budget.uid)) {
+    return { reason: 'DisruptionBudget', message: whyHeld(pod, budget) };
+  }
+  taken.add(budget.uid);
+  return { pod, budget };
+}
+
+function decide(pod: Pod, input: PassInput, taken: Set<string>): Decision {
+  const attempt = input.attempts.get(pod.uid);
+  if (attempt?.state === 'accepted') return SHUTTING_DOWN;
+  const budgets = budgetsOver(pod, input.budgets);
+  const [budget] = budgets;
+  if (budgets.length > 1) return { reason: 'DisruptionBudget', message: whyAmbiguous(budgets) };
+  if (attempt?.objection && (attempt.state === 'sending' || input.now < attempt.objection.until)) {
+    return attempt.objection;
+  }
+  if (budget) return underBudget(pod, budget, input, taken);
+  if (attempt?.state === 'sending') return { reason: 'PodTerminating', message: 'is being evicted' };
+  if (input.hasRecovered && pod.workload && pod.ready) {
+    if (taken.has(pod.workload) || !input.hasRecovered(pod.workload)) {
+      return { reason: 'Pacing', message: `goes when ${pod.workload} has recovered from the last eviction` };
+    }
+    taken.add(pod.workload);
+  }
+  return { pod };
+}
+
+/** Which evictions to send now: one at a time under each budget, and all the rest at once. */
+export function planPass(input: PassInput): Pass {
+  const pass: Pass = { evict: [], waits: [] };
+  const taken = new Set<string>();
+  // Longest untried first, so that one refused pod cannot keep a budget's turn from the others.
+  const triedAt = (pod: Pod): number => input.attempts.get(pod.uid)?.at ?? 0;
+  for (const { pod, fate } of input.pods.toSorted((a, b) => triedAt(a.pod) - triedAt(b.pod))) {
+    if (fate.kind === 'ignore') continue;
+    if (fate.kind === 'sweep') {
+      if (!pod.terminating && !input.attempts.has(pod.uid)) pass.evict.push({ pod });
+      continue;
+    }
+    const decision = fate.kind === 'evict' ? decide(pod, input, taken) : fate;
+    if ('pod' in decision) pass.evict.push(decision);
+    else pass.waits.push({ pod, object: podText(pod), reason: decision.reason, message: decision.message });
+  }
+  pass.waits.sort((a, b) => Number(a.object > b.object) - Number(a.object < b.object));
+  return pass;
+}

@@ -1,0 +1,204 @@
+// The node gate: which nodes are in progress in the whole cluster, and who goes next.
+import type { Installation } from '../../api/ids.ts';
+import { refText } from '../../api/kinds.ts';
+import type { Driver, SelectedNode } from '../../api/nodes/coordination.ts';
+import type { Wait, WaitReason } from '../../api/status.ts';
+import { counted, some } from '../text.ts';
+import type { Node } from './node.ts';
+
+/** A waiting rollout comes back to the gate at least this often. */
+export const RENEWAL_MS = 60_000;
+
+/**
+ * We cannot ask whether a workflow of another installation is alive, so its place in the queue
+ * lapses. The nodes that it holds never do.
+ */
+const FOREIGN_CLAIM_LIFETIME_MS = 3 * RENEWAL_MS;
+
+/** A rollout's place in the queue. */
+export interface Claim {
+  priority: number;
+  controlPlane: boolean;
+  arrival: number;
+  limit: number;
+  /** A few of the UIDs that it could start with. With none, it only waits to be woken. */
+  nodes: string[];
+}
+
+/** There is one for as long as a rollout may have marks on nodes. */
+export interface RolloutEntry extends Driver {
+  installation: Installation;
+  /** The workflow's time at its last write. It turns away a frozen worker's older request. */
+  stamp: number;
+  claim?: Claim;
+}
+
+export interface NodeEntry extends SelectedNode {
+  installation: string;
+  /** Its NodeReplacement. */
+  workflowId: string;
+  /** Its rollout's entry. */
+  runId: string;
+  /** False while paused or failed: it still takes a place, but holds back no lower priority. */
+  active: boolean;
+}
+
+export interface Gate {
+  rollouts: RolloutEntry[];
+  nodes: NodeEntry[];
+}
+
+export type Candidate = SelectedNode & { workflowId: string };
+
+/** All that a rollout wants of the gate. A node that it held and leaves out of `holds` is released. */
+export interface GateRequest {
+  stamp: number;
+  holds: { uid: string; active: boolean }[];
+  /** Free to start as far as the rollout itself is concerned: in order, and all of one tier. */
+  candidates: Candidate[];
+  limit: number;
+}
+
+export interface GateDecision {
+  gate: Gate;
+  admitted: string[];
+  /** Nodes that the rollout believes it holds, and `unlock` has taken from it. */
+  lost: string[];
+  waits: Wait[];
+}
+
+type Refusal = { reason: WaitReason; message: string };
+
+export function controlPlaneRefusal(node: SelectedNode, controlPlane: Node[]): Refusal | undefined {
+  const unready = controlPlane.filter((peer) => peer.uid !== node.uid && !peer.ready).map(({ name }) => name);
+  if (!node.controlPlane || unready.length === 0) return undefined;
+  return {
+    reason: 'ControlPlaneNotReady',
+    message: `waits for other control-plane nodes to be Ready: ${some(unready)}`,
+  };
+}
+
+function describe(entry: RolloutEntry | undefined, me: RolloutEntry): string {
+  if (!entry) return 'an unknown rollout';
+  const isForeign = entry.installation.id !== me.installation.id;
+  return refText(entry.rollout) + (isForeign ? `, driven by ${entry.installation.name}` : '');
+}
+
+function holders(held: NodeEntry[], gate: Gate, me: RolloutEntry): string {
+  const owner = ({ runId }: NodeEntry): RolloutEntry | undefined =>
+    gate.rollouts.find((entry) => entry.runId === runId);
+  const list = some(held.map((node) => `${node.name} (${describe(owner(node), me)})`));
+  const foreign = held.find(({ installation }) => installation !== me.installation.id);
+  return foreign ? `${list}. If that installation is gone for good: theseus unlock ${foreign.name}` : list;
+}
+
+function isReady(claim: Claim, { nodes }: Gate): boolean {
+  if (claim.controlPlane && nodes.some((node) => node.controlPlane)) return false;
+  return claim.nodes.some((uid) => !nodes.some((node) => node.uid === uid));
+}
+
+function rivalAhead(mine: Claim, gate: Gate, me: RolloutEntry): Refusal | undefined {
+  for (const rival of gate.rollouts) {
+    const { claim } = rival;
+    const hasLapsed =
+      rival.installation.id !== me.installation.id && me.stamp - rival.stamp > FOREIGN_CLAIM_LIFETIME_MS;
+    if (rival.runId === me.runId || !claim || hasLapsed || !isReady(claim, gate)) continue;
+    if (claim.priority > mine.priority) {
+      return {
+        reason: 'HigherPriority',
+        message: `waits behind priority ${claim.priority} of ${describe(rival, me)}`,
+      };
+    }
+    // At equal priority, a rival that its own limit holds back does not hold us back too.
+    if (claim.priority === mine.priority && claim.arrival < mine.arrival && gate.nodes.length < claim.limit) {
+      return { reason: 'EarlierArrival', message: `waits behind ${describe(rival, me)}, which came first` };
+    }
+  }
+  return undefined;
+}
+
+function refusal(node: Candidate, claim: Claim, gate: Gate, me: RolloutEntry): Refusal | undefined {
+  const because = (reason: WaitReason, lead: string, held: NodeEntry[]): Refusal | undefined =>
+    held.length > 0 ? { reason, message: `${lead}: ${holders(held, gate, me)}` } : undefined;
+  const where = (test: (held: NodeEntry) => boolean): NodeEntry[] => gate.nodes.filter(test);
+  const limit = `waits for a place, as ${counted(claim.limit, 'node')} may be in progress`;
+  return (
+    because(
+      'NodeBusy',
+      'is in progress already',
+      where(({ uid }) => uid === node.uid),
+    ) ??
+    because('MaxUnavailable', limit, gate.nodes.length >= claim.limit ? gate.nodes : []) ??
+    because(
+      'HigherPriority',
+      'waits for a higher priority',
+      where((held) => held.active && held.priority > node.priority),
+    ) ??
+    because(
+      'ControlPlaneBusy',
+      'waits for another control-plane node',
+      where((held) => held.controlPlane && node.controlPlane),
+    ) ??
+    rivalAhead(claim, gate, me)
+  );
+}
+
+/**
+ * Releases, admits and queues in one step, so no other rollout can slip in between one node and the
+ * next. `entry` is the caller's own; `controlPlane` is every control-plane node.
+ */
+export function decideGate(
+  before: Gate,
+  entry: RolloutEntry,
+  request: GateRequest,
+  controlPlane: Node[],
+): GateDecision {
+  const { holds, candidates, limit, stamp } = request;
+  const me: RolloutEntry = { ...entry, stamp, claim: undefined };
+  const gate: Gate = {
+    rollouts: before.rollouts.map((other) => (other.runId === me.runId ? me : other)),
+    nodes: before.nodes.flatMap((held) => {
+      if (held.runId !== me.runId) return held;
+      const hold = holds.find(({ uid }) => uid === held.uid);
+      return hold ? { ...held, active: hold.active } : [];
+    }),
+  };
+  const holder = (uid: string): string | undefined => gate.nodes.find((held) => held.uid === uid)?.runId;
+  const lost = holds.map(({ uid }) => uid).filter((uid) => holder(uid) !== me.runId);
+  const decision: GateDecision = { gate, admitted: [], lost, waits: [] };
+  const [head] = candidates;
+  if (!head) return decision;
+
+  const arrival = entry.claim?.nodes.length
+    ? entry.claim.arrival
+    : 1 + Math.max(0, ...before.rollouts.map((other) => (other === entry ? 0 : (other.claim?.arrival ?? 0))));
+  const claim: Claim = {
+    priority: head.priority,
+    controlPlane: head.controlPlane,
+    arrival,
+    limit,
+    nodes: [],
+  };
+  const queued: Candidate[] = [];
+  for (const node of candidates) {
+    const unsafe = controlPlaneRefusal(node, controlPlane);
+    const refused = unsafe ?? refusal(node, claim, gate, me);
+    if (!refused) {
+      const { name, uid, priority, controlPlane, workflowId } = node;
+      const owner = { installation: me.installation.id, workflowId, runId: me.runId };
+      gate.nodes.push({ name, uid, priority, controlPlane, ...owner, active: true });
+      decision.admitted.push(uid);
+      continue;
+    }
+    me.claim = claim;
+    if (!unsafe) queued.push(node);
+    // Waiting behind its own nodes is the rollout's ordinary progress, and not worth a line.
+    const isOrdinary =
+      !unsafe && gate.nodes.length > 0 && gate.nodes.every(({ runId }) => runId === me.runId);
+    if (!isOrdinary && decision.waits.length === 0)
+      decision.waits.push({ object: `node/${node.name}`, ...refused });
+    if (!unsafe && refused.reason !== 'NodeBusy') break;
+  }
+  claim.nodes = queued.slice(-4).map(({ uid }) => uid);
+  return decision;
+}

@@ -1,0 +1,97 @@
+import {
+  FIELD_MANAGER,
+  type Labels,
+  type ObjectMeta,
+  type RawNode,
+  type Taint,
+} from '../../api/kubernetes.ts';
+import { isMapping } from '../../api/manifest.ts';
+import type { NodeRef } from '../../api/nodes/coordination.ts';
+
+export const MARKS_ANNOTATION = 'theseus.dev/marks';
+export const SCALE_DOWN_DISABLED = 'cluster-autoscaler.kubernetes.io/scale-down-disabled';
+
+/** What one rollout has changed on a node, and so may undo. */
+export interface Marks {
+  /** It is soft-tainted, as a node still to come. */
+  upcoming?: true;
+  /** It is new, and kept from the cluster autoscaler. */
+  shielded?: true;
+  /** It is in progress. The value is the Ready count of each of its workloads beforehand. */
+  draining?: Record<string, number>;
+  cordoned?: true;
+  /** It has the drain-completed label, which replaced this value. */
+  labelled?: { was: string | null };
+}
+
+export interface Node extends NodeRef {
+  resourceVersion: string;
+  createdAt: number;
+  labels: Labels;
+  taints: Taint[];
+  ready: boolean;
+  deleting: boolean;
+  unschedulable: boolean;
+  /** Someone else was the last to set `spec.unschedulable`. */
+  cordonedByOther: boolean;
+  scaleDownDisabled: boolean;
+  controlPlane: boolean;
+  /** By rollout, as `noderollout/kernel`. */
+  marks: Record<string, Marks>;
+}
+
+/** Who, by the API server's records, set a field of `spec`. */
+export function managersOf(metadata: ObjectMeta, specField: string): string[] {
+  return (metadata.managedFields ?? [])
+    .filter(
+      ({ fieldsV1 }) => (fieldsV1 as { 'f:spec'?: Record<string, unknown> })?.['f:spec']?.[`f:${specField}`],
+    )
+    .map(({ manager = '' }) => manager);
+}
+
+function parseMarks(text = '{}'): Record<string, Marks> {
+  try {
+    const parsed: unknown = JSON.parse(text);
+    return isMapping(parsed) && Object.values(parsed).every(isMapping)
+      ? (parsed as Record<string, Marks>)
+      : {};
+  } catch {
+    // One hand-edited annotation must not blind the watch that every rollout shares.
+    return {};
+  }
+}
+
+function isControlPlane(labels: Labels): boolean {
+  return ['control-plane', 'master'].some(
+    (role) => `node-role.kubernetes.io/${role}` in labels || labels['kubernetes.io/role'] === role,
+  );
+}
+
+export function toNode({ metadata, spec = {}, status = {} }: RawNode): Node {
+  const { name, uid, resourceVersion, labels = {}, annotations = {} } = metadata;
+  const cordoners = managersOf(metadata, 'unschedulable');
+  return {
+    name,
+    uid,
+    resourceVersion,
+    createdAt: Date.parse(metadata.creationTimestamp ?? ''),
+    labels,
+    taints: spec.taints ?? [],
+    ready: (status.conditions ?? []).some(({ type, status }) => type === 'Ready' && status === 'True'),
+    deleting: metadata.deletionTimestamp !== undefined,
+    unschedulable: spec.unschedulable === true,
+    cordonedByOther: cordoners.some((manager) => manager !== FIELD_MANAGER),
+    scaleDownDisabled: SCALE_DOWN_DISABLED in annotations,
+    controlPlane: isControlPlane(labels),
+    marks: parseMarks(annotations[MARKS_ANNOTATION]),
+  };
+}
+
+export function inService(node: Node | undefined): boolean {
+  return node !== undefined && node.ready && !node.unschedulable && !node.deleting;
+}
+
+/** `found`, unless it is another node under the same name. */
+export function sameNode(ref: NodeRef, found: Node | undefined): Node | undefined {
+  return found?.uid === ref.uid ? found : undefined;
+}

@@ -1,0 +1,88 @@
+import type { NodeSelectorTerm } from '../../api/kubernetes.ts';
+import type { Strategy } from '../../api/nodes/strategy.ts';
+import type { WaitReason } from '../../api/status.ts';
+import { requirementsOf } from '../labels.ts';
+import type { Node } from './node.ts';
+import { isA, isFinished, type Pod } from './pod.ts';
+
+export type Fate =
+  /** It stays on the node. */
+  | { kind: 'ignore'; message: string }
+  /** It has finished: it is evicted for tidiness, and never waited for. */
+  | { kind: 'sweep' }
+  | { kind: 'evict' }
+  /** It is left to end by itself (`wait`), or may not be evicted at all (`block`). */
+  | { kind: 'wait' | 'block'; reason: WaitReason; message: string };
+
+export interface BoundVolume {
+  name: string;
+  nodeAffinity?: NodeSelectorTerm[];
+}
+
+/**
+ * True when every alternative names this node. A selector for a pool of one does not count, since
+ * the pool can grow. Any key counts, since each local storage driver has its own.
+ */
+function namesOnly(node: Node, terms: NodeSelectorTerm[] = []): boolean {
+  const aliases = [node.name, node.labels['kubernetes.io/hostname']];
+  const namesNode = ({ matchExpressions = [], matchFields = [] }: NodeSelectorTerm): boolean =>
+    [...matchExpressions, ...matchFields].some(
+      ({ operator, values = [] }) => operator === 'In' && values.every((value) => aliases.includes(value)),
+    );
+  return terms.length > 0 && terms.every(namesNode);
+}
+
+/** What ties a pod's successors to this node, if anything does. */
+export function pinOf(pod: Pod, node: Node, volumes: BoundVolume[]): string | undefined {
+  if (pod.templateNamesNode) return 'the nodeName in its template';
+  if (namesOnly(node, [{ matchExpressions: requirementsOf({ matchLabels: pod.nodeSelector }) }])) {
+    return 'its nodeSelector';
+  }
+  if (namesOnly(node, pod.nodeAffinity)) return 'its node affinity';
+  const local = volumes.find((volume) => namesOnly(node, volume.nodeAffinity));
+  return local && `its volume ${local.name}`;
+}
+
+export function stays(pod: Pod): string | undefined {
+  if (pod.mirror) return 'mirror pod';
+  return pod.controller?.kind === 'DaemonSet' && !isFinished(pod) ? 'pod owned by a DaemonSet' : undefined;
+}
+
+export function fateOf(pod: Pod, strategy: Strategy, pin?: string): Fate {
+  const staying = stays(pod);
+  if (staying) return { kind: 'ignore', message: staying };
+  if (isFinished(pod)) return { kind: 'sweep' };
+  if (pod.terminating) return { kind: 'wait', reason: 'PodTerminating', message: 'is shutting down' };
+  if (strategy.jobPods === 'Wait' && isA(pod.controller, 'batch', 'Job')) {
+    const message = `belongs to the Job ${pod.controller?.name}, which jobPods: Wait lets finish`;
+    return { kind: 'wait', reason: 'JobRunning', message };
+  }
+  if (!pod.controller && !strategy.force) {
+    const message = 'has no controller, so nothing would replace it. Delete it, or set strategy.force';
+    return { kind: 'block', reason: 'PodHasNoController', message };
+  }
+  if (pod.controller && pin && strategy.afterDrain !== 'Uncordon') {
+    const message = `is pinned to this node by ${pin}, so it could run nowhere. Unpin it, or set afterDrain: Uncordon`;
+    return { kind: 'block', reason: 'PodPinnedToNode', message };
+  }
+  if (pod.doNotDisrupt) {
+    const message =
+      'is marked karpenter.sh/do-not-disrupt. It goes when it ends or the annotation is removed';
+    return { kind: 'wait', reason: 'DoNotDisrupt', message };
+  }
+  return { kind: 'evict' };
+}
+
+const MOST_RETURNS = 3;
+
+/**
+ * For a pod that came after the cordon, which it tolerates or bypasses. Evicting such pods for ever
+ * would be an outage of our own making. They stay if the node does.
+ */
+export function returningFate(pod: Pod, returnsBefore: number, { afterDrain }: Strategy): Fate {
+  if (returnsBefore < MOST_RETURNS && !pod.templateNamesNode) return { kind: 'evict' };
+  const message = 'keeps being put back on this node in spite of the cordon';
+  if (afterDrain === 'Keep' || afterDrain === 'Uncordon')
+    return { kind: 'ignore', message: `pod ${message}` };
+  return { kind: 'block', reason: 'PodKeepsReturning', message: `${message}. Narrow its tolerations` };
+}

@@ -1,0 +1,68 @@
+import type { SelectedNode } from '../../api/nodes/coordination.ts';
+import type { RolloutSpec } from '../../api/nodes/rollout.ts';
+import type { Strategy } from '../../api/nodes/strategy.ts';
+import { matches } from '../labels.ts';
+import { byName, canonical, some } from '../text.ts';
+import type { Node } from './node.ts';
+
+function priorityOf(spec: RolloutSpec, node: Node): number | undefined {
+  const named = (spec.nodeNames ?? []).filter(({ name }) => name === node.name);
+  const terms =
+    named.length > 0 ? named : (spec.nodeSelectors ?? []).filter((term) => matches(term, node.labels));
+  return terms.length > 0 ? Math.max(...terms.map((term) => term.replacement?.priority ?? 0)) : undefined;
+}
+
+/** Below zero when `a` must be finished before `b` starts; zero when they may run together. */
+export function compareTiers(a: SelectedNode, b: SelectedNode): number {
+  return b.priority - a.priority || Number(a.controlPlane) - Number(b.controlPlane);
+}
+
+/** The nodes that a spec matches, in the order in which they start. */
+export function selectNodes(spec: RolloutSpec, nodes: Node[]): SelectedNode[] {
+  return nodes
+    .flatMap((node) => {
+      const priority = priorityOf(spec, node);
+      return priority === undefined
+        ? []
+        : { name: node.name, uid: node.uid, priority, controlPlane: node.controlPlane };
+    })
+    .sort((a, b) => compareTiers(a, b) || byName(a.name, b.name));
+}
+
+export function selectionProblem(spec: RolloutSpec, selected: SelectedNode[]): string | undefined {
+  const found = new Set(selected.map(({ name }) => name));
+  const unknown = (spec.nodeNames ?? []).map(({ name }) => name).filter((name) => !found.has(name));
+  if (unknown.length > 0)
+    return `spec.nodeNames names nodes that are not in the cluster: ${some(unknown, 10)}.`;
+  if (selected.length === 0)
+    return 'spec.nodeSelectors matches no node. Compare: kubectl get nodes --show-labels';
+  return undefined;
+}
+
+/** Equal in meaning: the order of terms, and a priority of 0 against none, make no difference. */
+export function sameSelection(a: RolloutSpec, b: RolloutSpec): boolean {
+  const essence = ({ nodeNames = [], nodeSelectors = [] }: RolloutSpec): string =>
+    [...nodeNames, ...nodeSelectors]
+      .map((term) => canonical({ ...term, replacement: term.replacement?.priority ?? 0 }))
+      .sort()
+      .join();
+  return essence(a) === essence(b);
+}
+
+/** Keeps the gate's ConfigMap small, and waits from taking all of a worker's activity slots. */
+export const MOST_IN_PROGRESS = 200;
+
+export function limitOf({ maxUnavailable }: Strategy, selectedCount: number): number {
+  const limit =
+    typeof maxUnavailable === 'number'
+      ? maxUnavailable
+      : Math.floor((selectedCount * parseInt(maxUnavailable)) / 100);
+  return Math.min(MOST_IN_PROGRESS, Math.max(1, limit));
+}
+
+/** The head of `queue` that is free to start beside the rollout's nodes in progress. */
+export function startable<T extends SelectedNode>(queue: T[], inProgress: SelectedNode[]): T[] {
+  const [head] = queue;
+  if (!head || inProgress.some((node) => compareTiers(node, head) < 0)) return [];
+  return queue.filter((node) => compareTiers(node, head) === 0);
+}

@@ -1,0 +1,105 @@
+import type { Outcome } from '../../api/nodes/coordination.ts';
+import type { RolloutStatus } from '../../api/nodes/rollout.ts';
+import { type Condition, MOST_LISTED, type NamedReason, timestampOf } from '../../api/status.ts';
+import { listed, withCondition } from '../status.ts';
+import { counted, shorten, some } from '../text.ts';
+
+/** A rollout's progress: exact counts, and as many names as a status may list. */
+export interface Tally {
+  selected: string[];
+  selectedCount: number;
+  completed: string[];
+  completedCount: number;
+  failed: NamedReason[];
+  failedCount: number;
+}
+
+export function addToTally(tally: Tally, name: string, { phase, message }: Outcome): void {
+  if (phase === 'Completed') {
+    if (tally.completedCount++ < MOST_LISTED) tally.completed.push(name);
+  } else if (tally.failedCount++ < MOST_LISTED) {
+    // The first few are what a person reads; the rest must fit a payload together.
+    tally.failed.push({ name, reason: shorten(message, tally.failedCount <= 20 ? 1000 : 120) });
+  }
+}
+
+export function tallyOf(nodes: { name: string; outcome?: Outcome }[]): Tally {
+  const selected = nodes.slice(0, MOST_LISTED).map(({ name }) => name);
+  const tally = {
+    selected,
+    selectedCount: nodes.length,
+    completed: [],
+    completedCount: 0,
+    failed: [],
+    failedCount: 0,
+  };
+  for (const { name, outcome } of nodes) if (outcome) addToTally(tally, name, outcome);
+  return tally;
+}
+
+export function tallyFields(tally: Tally): Partial<RolloutStatus> {
+  return {
+    ...listed('replacementsCreated', tally.selected, tally.selectedCount),
+    ...listed('replacementsCompleted', tally.completed, tally.completedCount),
+    ...listed('replacementsFailed', tally.failed, tally.failedCount),
+  };
+}
+
+/** How a rollout ends when it has come to the end of its nodes. */
+export function outcomeOf({ selectedCount, failed, failedCount }: Tally): Outcome {
+  if (failedCount === 0)
+    return { phase: 'Completed', message: `Replaced ${counted(selectedCount, 'node')}.` };
+  const names = some(
+    failed.map(({ name }) => name),
+    20,
+    failedCount,
+  );
+  return {
+    phase: 'Failed',
+    message: `${failedCount} of ${counted(selectedCount, 'node')} failed or were skipped: ${names}.`,
+  };
+}
+
+export function openingConditions(selectedCount: number, now: number): Condition[] {
+  const message = `Selected ${counted(selectedCount, 'node')}.`;
+  const created = withCondition(
+    [],
+    { type: 'ReplacementsCreated', status: 'True', reason: 'CreatedNodeReplacements', message },
+    now,
+  );
+  return withCondition(
+    created,
+    { type: 'ReplacementsInProgress', status: 'True', reason: 'StillProgressing', message: '' },
+    now,
+  );
+}
+
+/** `status` once the rollout has ended so. */
+export function concluded(status: RolloutStatus, { phase, message }: Outcome, now: number): RolloutStatus {
+  let { conditions } = status;
+  if (status.replacementsCreatedCount === undefined) {
+    const change = {
+      type: 'ReplacementsCreated',
+      status: 'False',
+      reason: 'ErrorFilteringNodes',
+      message,
+    } as const;
+    conditions = withCondition(conditions, change, now);
+  }
+  const reason = `Replacements${phase}`;
+  conditions = withCondition(
+    conditions,
+    { type: 'ReplacementsInProgress', status: 'False', reason, message },
+    now,
+  );
+  const completionTimestamp = timestampOf(now);
+  return {
+    ...status,
+    phase,
+    message,
+    completionTimestamp,
+    conditions,
+    waitingFor: [],
+    replacementsInProgress: undefined,
+  };
+}

@@ -1,0 +1,49 @@
+import {
+  type Condition,
+  MOST_LISTED,
+  timestampOf,
+  WAIT_REASONS,
+  type Wait,
+  type WaitingFor,
+} from '../api/status.ts';
+import { shorten } from './text.ts';
+
+export type ConditionChange = Pick<Condition, 'type' | 'status' | 'reason' | 'message'>;
+
+export function withCondition(conditions: Condition[], change: ConditionChange, now: number): Condition[] {
+  const old = conditions.find(({ type }) => type === change.type);
+  if (old?.status === change.status && old.reason === change.reason) return conditions;
+  const lastUpdateTime = timestampOf(now);
+  const lastTransitionTime = old?.status === change.status ? old.lastTransitionTime : lastUpdateTime;
+  const updated = { ...change, lastUpdateTime, lastTransitionTime };
+  return old ? conditions.map((entry) => (entry === old ? updated : entry)) : [...conditions, updated];
+}
+
+/** A wait that goes on keeps the time it began. */
+export function withSince(waits: Wait[], earlier: WaitingFor[], now: number): WaitingFor[] {
+  return waits.map((wait) => {
+    const same = earlier.find(({ object, reason }) => object === wait.object && reason === wait.reason);
+    return { ...wait, since: same?.since ?? timestampOf(now) };
+  });
+}
+
+/** The first `most` in the order of `WAIT_REASONS`, which puts what needs attention before what is routine. */
+export function mostPressing<T extends Wait>(waits: T[], most: number): T[] {
+  const rank = (wait: Wait): number => WAIT_REASONS.indexOf(wait.reason);
+  return waits
+    .toSorted((a, b) => rank(a) - rank(b))
+    .slice(0, most)
+    .map((wait) => ({ ...wait, message: shorten(wait.message, 600) }));
+}
+
+type Listed<Field extends string, T> = Partial<Record<Field, T[]> & Record<`${Field}Count`, number>>;
+
+/** `{evictedPods, evictedPodsCount}`. Both are left out at zero, as the original APIs leave them. */
+export function listed<Field extends string, T>(
+  field: Field,
+  items: T[],
+  count = items.length,
+): Listed<Field, T> {
+  if (count === 0) return {};
+  return { [field]: items.slice(0, MOST_LISTED), [`${field}Count`]: count } as Listed<Field, T>;
+}

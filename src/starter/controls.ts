@@ -1,0 +1,108 @@
+import { randomUUID } from 'node:crypto';
+import type { WorkflowHandle } from '@temporalio/client';
+import { stateOf, unlessGone, verdictOn } from '../activities/actors.ts';
+import { UsageError } from '../api/errors.ts';
+import { objectName } from '../api/fields.ts';
+import { actorId } from '../api/ids.ts';
+import { type ObjectRef, refText } from '../api/kinds.ts';
+import type { Control, Verdict } from '../api/messages.ts';
+import { EXIT, type ExitCode } from './exit.ts';
+import { conclude, follow } from './follow.ts';
+import { note, print, printData } from './output.ts';
+import { type CommonOptions, type Session, withSession } from './session.ts';
+import { parseTarget } from './target.ts';
+import { request } from './temporal.ts';
+
+export type ControlOptions = CommonOptions & { wait?: boolean };
+
+function notRunning({ taskQueue }: Session): Verdict {
+  return {
+    accepted: false,
+    reason: `It is not running on the task queue "${taskQueue}". "theseus get" lists what there is.`,
+  };
+}
+
+function handleOf({ temporal, taskQueue }: Session, ref: ObjectRef): WorkflowHandle {
+  return temporal.workflow.getHandle(actorId(taskQueue, ref));
+}
+
+function tell(what: string, verdict: Verdict, options: ControlOptions, isResult = true): ExitCode {
+  const { accepted, reason, badInput } = verdict;
+  const line = `${what} ${accepted ? 'accepted' : 'refused'}. ${reason}`;
+  if (options.output && isResult) printData({ accepted, reason }, options.output);
+  else (accepted && isResult ? print : note)(line);
+  return accepted ? EXIT.done : badInput ? EXIT.badInput : EXIT.failed;
+}
+
+export function control(
+  name: Control,
+  target: string,
+  input: unknown,
+  options: ControlOptions,
+): Promise<ExitCode> {
+  const ref = parseTarget(target);
+  const waits = options.wait ?? options.local ?? false;
+  return withSession(options, async (session) => {
+    const [handle, requestId] = [handleOf(session, ref), randomUUID()];
+    const sent = await unlessGone(handle.signal(name, input ?? null, requestId).then(() => true));
+    const verdict = sent ? await verdictOn(session, handle, requestId) : notRunning(session);
+    const isPause = name === 'pause';
+    const code = tell(`${refText(ref)}: ${name}`, verdict, options, !waits || isPause || !verdict.accepted);
+    if (!verdict.accepted || !waits) return code;
+    if (!isPause) await session.drive(ref);
+    const objects = await follow(session, [{ ref, stopsForPerson: true }]);
+    return isPause ? code : conclude(session, objects, options.output);
+  });
+}
+
+export function parsePatch(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new UsageError(`The patch must be JSON, such as '{"maxUnavailable": 2}'.`);
+  }
+}
+
+export function cancel(target: string, options: ControlOptions): Promise<ExitCode> {
+  const ref = parseTarget(target);
+  return withSession(options, async (session) => {
+    const handle = handleOf(session, ref);
+    const what = `${refText(ref)}: cancel`;
+    if ((await stateOf(session, handle.workflowId)) !== 'RUNNING')
+      return tell(what, notRunning(session), options);
+    await handle.cancel();
+    const code = tell(
+      what,
+      { accepted: true, reason: 'Evictions stop, and then our cordons and taints are undone.' },
+      options,
+    );
+    if (!(options.wait ?? options.local)) return code;
+    await session.drive(ref);
+    await follow(session, [{ ref, stopsForPerson: false }]);
+    note(`${refText(ref)} has ended, and cleaned up.`);
+    return code;
+  });
+}
+
+export function remove(target: string, options: CommonOptions): Promise<ExitCode> {
+  const ref = parseTarget(target);
+  return withSession(options, async (session) => {
+    await request(session, 'TheseusDelete', ref, 3_600_000);
+    return tell(
+      `${refText(ref)}: delete`,
+      { accepted: true, reason: 'It has stopped, and its record is gone.' },
+      options,
+    );
+  });
+}
+
+export function unlock(node: string, options: CommonOptions): Promise<ExitCode> {
+  if (!objectName.safeParse(node).success) throw new UsageError(`"${node}" is not a valid node name.`);
+  return withSession(options, async (session) =>
+    tell(
+      `node/${node}: unlock`,
+      { accepted: true, reason: await request<string>(session, 'TheseusUnlock', node) },
+      options,
+    ),
+  );
+}

@@ -1,0 +1,80 @@
+import { stateOf } from '../activities/actors.ts';
+import type { Found, Listing } from '../activities/nodes/lookup.ts';
+import { actorId } from '../api/ids.ts';
+import { type ObjectRef, refOf, refText } from '../api/kinds.ts';
+import type { ManagedObject } from '../api/manifest.ts';
+import { QUERY } from '../api/messages.ts';
+import { isFinal } from '../api/status.ts';
+import { progressText, summary } from '../rules/summary.ts';
+import { EXIT, Exit, type ExitCode } from './exit.ts';
+import { conclude, follow } from './follow.ts';
+import { asList, note, print, printData, table } from './output.ts';
+import { type CommonOptions, type Session, withSession } from './session.ts';
+import { parseFilter, parseTarget } from './target.ts';
+import { request } from './temporal.ts';
+
+/** A running workflow knows best, and answers while the cluster is away. Otherwise the cluster's record does. */
+async function find(session: Session, ref: ObjectRef): Promise<Found> {
+  const workflowId = actorId(session.taskQueue, ref);
+  if ((await stateOf(session, workflowId)) === 'RUNNING') {
+    return { object: await session.temporal.workflow.getHandle(workflowId).query(QUERY.status), workflowId };
+  }
+  const [found] = (await request<Listing>(session, 'TheseusGet', ref)).items;
+  if (!found) throw new Exit(EXIT.failed, `${refText(ref)} was not found in ${session.hub.name}.`);
+  return found;
+}
+
+function rowOf(object: ManagedObject): string[] {
+  const [wait] = object.status.waitingFor;
+  return [
+    refText(refOf(object)),
+    object.status.phase,
+    progressText(object),
+    wait ? `${wait.reason}: ${wait.object}` : '',
+  ];
+}
+
+export function get(
+  target: string | undefined,
+  separateName: string | undefined,
+  options: CommonOptions,
+): Promise<ExitCode> {
+  const filter =
+    target === undefined ? undefined : parseFilter(separateName ? `${target}/${separateName}` : target);
+  const { output } = options;
+  return withSession(options, async (session) => {
+    if (filter?.name) {
+      const { object } = await find(session, { kind: filter.kind, name: filter.name });
+      if (output) printData(object, output);
+      else print(...summary(object, session.flags).split('\n'));
+      return EXIT.done;
+    }
+    const { items, omitted } = await request<Listing>(session, 'TheseusGet', filter ?? {});
+    const objects = items.map(({ object }) => object);
+    if (output) printData(asList(objects), output);
+    else if (objects.length > 0)
+      print(...table([['NAME', 'PHASE', 'PROGRESS', 'WAITING FOR'], ...objects.map(rowOf)]));
+    else note(`Nothing found in ${session.hub.name}.`);
+    if (omitted > 0) note(`${omitted} more are not listed. Ask for them by name.`);
+    return EXIT.done;
+  });
+}
+
+export function watch(target: string, options: CommonOptions): Promise<ExitCode> {
+  const ref = parseTarget(target);
+  return withSession(options, async (session) => {
+    const { object, workflowId } = await find(session, ref);
+    if (isFinal(object.status.phase)) return conclude(session, [object], options.output);
+    if (!workflowId || (object.status.phase === 'New' && ref.kind === 'NodeReplacement')) {
+      throw new Exit(
+        EXIT.failed,
+        `${refText(ref)} has no workflow here to follow. ${object.status.message ?? 'It has not started.'}`,
+      );
+    }
+    return conclude(
+      session,
+      await follow(session, [{ ref, workflowId, stopsForPerson: false }]),
+      options.output,
+    );
+  });
+}

@@ -1,0 +1,237 @@
+import { mkdir, readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { setTimeout as delay } from 'node:timers/promises';
+import type { Client } from '@temporalio/client';
+import { stateOf, unlessGone } from '../activities/actors.ts';
+import { messageOf, UnreachableError } from '../api/errors.ts';
+import { actorId, type Hub } from '../api/ids.ts';
+import { type ObjectRef, refText } from '../api/kinds.ts';
+import type { ManagedObject } from '../api/manifest.ts';
+import { QUERY, SIGNAL } from '../api/messages.ts';
+import type { Driver } from '../api/nodes/coordination.ts';
+import { isFinal } from '../api/status.ts';
+import type { KubeClient } from '../kube/client.ts';
+import type { ClusterChoice } from '../kube/config.ts';
+import { shellWord, some } from '../rules/text.ts';
+import type * as WorkerLayer from '../worker/index.ts';
+import { note } from './output.ts';
+import { connect, type TemporalSettings } from './temporal.ts';
+
+const JOIN_TIMEOUT_MS = 60_000;
+const SUSPEND_TIMEOUT_MS = 15_000;
+
+type Options = ClusterChoice & { taskQueue: string };
+type Running = Pick<Driver, 'rollout' | 'workflowId'>;
+
+interface Place {
+  layer: typeof WorkerLayer;
+  kube: KubeClient;
+  hub: Hub;
+  folder: string;
+}
+
+function settingsFor(port: number): TemporalSettings {
+  return { connectionOptions: { address: `127.0.0.1:${port}` }, namespace: 'default' };
+}
+
+/**
+ * `--local`: a private Temporal server and a worker, for one cluster. The first command hosts them,
+ * and later ones join it. If the host leaves first, one that has joined takes over on the same port.
+ */
+export class LocalTemporal {
+  temporal!: Client;
+  /** What this command has to stop, last started first. Empty unless it is the host. */
+  private readonly hosted: (() => Promise<unknown>)[] = [];
+  private readonly driven = new Set<string>();
+  private readonly leaving = new AbortController();
+  private succession?: Promise<void>;
+
+  private constructor(
+    private readonly place: Place,
+    private readonly options: Options,
+    private readonly flags: string[],
+  ) {}
+
+  static async open(options: Options, flags: string[]): Promise<LocalTemporal> {
+    const [layer, { default: envPaths }] = await Promise.all([
+      import('../worker/index.ts'),
+      import('env-paths'),
+    ]);
+    const kube = layer.connectToCluster(options);
+    const hub = await layer.identifyHub(kube);
+    // env-paths calls the state folder `log`.
+    const folder = join(process.env.THESEUS_STATE_DIR ?? envPaths('theseus', { suffix: '' }).log, hub.uid);
+    await mkdir(folder, { recursive: true, mode: 0o700 });
+    const local = new LocalTemporal({ layer, kube, hub, folder }, options, flags);
+    await local.hostOrJoin();
+    return local;
+  }
+
+  get isHost(): boolean {
+    return this.hosted.length > 0;
+  }
+
+  drives(ref: ObjectRef): boolean {
+    return this.driven.has(actorId(this.options.taskQueue, ref));
+  }
+
+  async drive(ref: ObjectRef): Promise<void> {
+    const workflowId = actorId(this.options.taskQueue, ref);
+    this.driven.add(workflowId);
+    await this.setSuspended(workflowId, false);
+  }
+
+  async leave(): Promise<void> {
+    this.leaving.abort();
+    await this.succession;
+    if (!this.isHost) return;
+    try {
+      await this.suspendAndTell();
+    } catch (error) {
+      note(`Could not see what is left cordoned: ${messageOf(error)}`);
+    } finally {
+      await this.stopHosting();
+    }
+  }
+
+  private async hostOrJoin(): Promise<void> {
+    // A host that was killed leaves its lock, which goes stale in ten seconds.
+    for (const deadline = Date.now() + JOIN_TIMEOUT_MS; Date.now() < deadline; await delay(200)) {
+      if (await this.tryToHost()) return;
+      const port = await this.savedPort();
+      const temporal = port ? await connect(settingsFor(port)).catch(() => undefined) : undefined;
+      if (!temporal) continue;
+      this.temporal = temporal;
+      this.succession = this.awaitSuccession().catch((error: unknown) =>
+        note(`Could not take over: ${messageOf(error)}`),
+      );
+      return;
+    }
+    throw new UnreachableError(
+      `Another --local command holds ${this.place.folder}, and its server does not answer.`,
+    );
+  }
+
+  private async awaitSuccession(): Promise<void> {
+    const { signal } = this.leaving;
+    do await delay(500, undefined, { signal }).catch(() => undefined);
+    while (!signal.aborted && !(await this.tryToHost()));
+  }
+
+  private async savedPort(): Promise<number | undefined> {
+    return Number(await readFile(join(this.place.folder, 'port'), 'utf8').catch(() => '')) || undefined;
+  }
+
+  private async tryToHost(): Promise<boolean> {
+    const { lock } = await import('proper-lockfile');
+    const release = await lock(join(this.place.folder, 'host'), {
+      realpath: false,
+      onCompromised: () => undefined,
+    }).catch((error: NodeJS.ErrnoException) =>
+      error.code === 'ELOCKED' ? undefined : Promise.reject(error),
+    );
+    if (!release) return false;
+    this.hosted.push(release);
+    try {
+      await this.host();
+    } catch (error) {
+      await this.stopHosting();
+      throw error;
+    }
+    return true;
+  }
+
+  private async host(): Promise<void> {
+    const { layer, kube, hub, folder } = this.place;
+    const { temporal: program } = await layer.findPrograms(['temporal']);
+    const port = await layer.freePort(await this.savedPort());
+    const server = await layer.startTemporalServer({
+      program,
+      folder,
+      port,
+      databaseFile: join(folder, 'temporal.db'),
+    });
+    this.hosted.push(() => server.stop('SIGTERM'));
+    const settings = settingsFor(port);
+    this.temporal = await connect(settings);
+    // Before there is a worker: a host that was killed had no chance to suspend its work.
+    for (const { workflowId } of await this.running())
+      await this.setSuspended(workflowId, !this.driven.has(workflowId));
+    await writeFile(join(folder, 'port'), `${port}`);
+
+    const log = layer.startLogging('info', join(folder, 'worker.log'));
+    const { temporal, options } = this;
+    const worker = await layer.startWorker({
+      ...settings,
+      kube,
+      hub,
+      temporal,
+      taskQueue: options.taskQueue,
+      isLocal: true,
+      log,
+    });
+    worker.ended.catch((error: unknown) => note(`The local worker failed: ${messageOf(error)}`));
+    this.hosted.push(worker.stop);
+  }
+
+  private async stopHosting(): Promise<void> {
+    for (const stop of this.hosted.splice(0).reverse()) await stop().catch(() => undefined);
+  }
+
+  private async setSuspended(workflowId: string, isSuspended: boolean): Promise<void> {
+    await unlessGone(this.temporal.workflow.getHandle(workflowId).signal(SIGNAL.suspend, isSuspended));
+  }
+
+  /** This installation's rollouts that may have marks in the cluster. */
+  private async running(): Promise<Running[]> {
+    const { layer, kube } = this.place;
+    const [{ id }, gate] = await Promise.all([
+      layer.identifyInstallation(this.temporal, '', true),
+      layer.readGate(kube),
+    ]);
+    return gate.rollouts.filter(({ installation }) => installation.id === id);
+  }
+
+  private async untilStill(workflowId: string): Promise<void> {
+    const { temporal } = this;
+    for (const deadline = Date.now() + SUSPEND_TIMEOUT_MS; Date.now() < deadline; await delay(100)) {
+      const ask = (): Promise<ManagedObject> => temporal.workflow.getHandle(workflowId).query(QUERY.status);
+      const status = (await temporal.withDeadline(deadline, ask).catch(() => undefined))?.status;
+      if (!status || isFinal(status.phase)) return;
+      if (status.waitingFor.some(({ reason }) => reason === 'Paused' || reason === 'Suspended')) return;
+    }
+  }
+
+  /** Stops evictions and deadlines, and withdraws queued nodes, so that nothing runs out while nobody is here. */
+  private async suspendAndTell(): Promise<void> {
+    const { layer, kube } = this.place;
+    const suspend = async (workflowId: string): Promise<void> => {
+      await this.setSuspended(workflowId, true);
+      await this.untilStill(workflowId);
+    };
+    // Ours first, which needs nothing of the cluster.
+    for (const workflowId of this.driven) {
+      if ((await stateOf({ ...this.options, temporal: this.temporal }, workflowId)) === 'RUNNING')
+        await suspend(workflowId);
+    }
+    await Promise.all(
+      (await this.running())
+        .filter(({ workflowId }) => !this.driven.has(workflowId))
+        .map(({ workflowId }) => suspend(workflowId)),
+    );
+    const suspended = await this.running();
+    const nodes = suspended.length > 0 ? await layer.listNodes(kube) : [];
+    for (const rollout of suspended.map((entry) => refText(entry.rollout))) {
+      const cordoned = nodes
+        .filter((node) => node.unschedulable && node.marks[rollout]?.draining)
+        .map(({ name }) => name);
+      const command = (verb: string): string =>
+        ['theseus', verb, rollout, ...this.flags].map(shellWord).join(' ');
+      note(
+        `${rollout} is suspended. Cordoned and unfinished: ${some(cordoned, 50) || 'no node'}.`,
+        `  To go on:   ${command('resume')}`,
+        `  To give up: ${command('cancel')}`,
+      );
+    }
+  }
+}

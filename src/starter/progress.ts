@@ -1,0 +1,74 @@
+import { refOf, refText } from '../api/kinds.ts';
+import type { ManagedObject } from '../api/manifest.ts';
+import { isFinal, type WaitingFor } from '../api/status.ts';
+import { headline, nodesInProgress, stateLines, waitText } from '../rules/summary.ts';
+import { note } from './output.ts';
+
+/** In a log, these are worth a line only once they have lasted. */
+const ROUTINE = ['PodTerminating', 'WorkloadNotReady', 'DisruptionBudget', 'Pacing', 'CleaningUp'];
+const LASTED_MS = 4000;
+const MOST_WAITS = 8;
+
+export interface Progress {
+  show: (object: ManagedObject) => void;
+  tell: (message: string) => void;
+  end: () => void;
+}
+
+function elapsed(since: number): string {
+  const seconds = Math.floor((Date.now() - since) / 1000);
+  return `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, '0')}`;
+}
+
+/** One line for each change, for CI. */
+function plainProgress(): Progress {
+  const started = Date.now();
+  const shown = new Map<string, Set<string>>();
+  const tell = (message: string): void => note(`[${elapsed(started)}] ${message}`);
+  const isWorthALine = ({ reason, since }: WaitingFor): boolean =>
+    !ROUTINE.includes(reason) || Date.now() - Date.parse(since) >= LASTED_MS;
+  const show = (object: ManagedObject): void => {
+    if (isFinal(object.status.phase)) return;
+    const key = refText(refOf(object));
+    const lines = [
+      headline(object),
+      ...nodesInProgress(object).map(({ name, step }) => `${name}: ${step}`),
+      ...object.status.waitingFor
+        .filter(isWorthALine)
+        .slice(0, MOST_WAITS)
+        .map((wait) => `waiting: ${waitText(wait)}`),
+    ];
+    for (const line of lines) if (!shown.get(key)?.has(line)) tell(line);
+    shown.set(key, new Set(lines));
+  };
+  return { show, tell, end: () => undefined };
+}
+
+/** A block that is redrawn in place, for a terminal. */
+async function liveProgress(): Promise<Progress> {
+  const draw = (await import('log-update')).createLogUpdate(process.stderr, { showCursor: true });
+  const started = Date.now();
+  const blocks = new Map<string, string[]>();
+  let hasEnded = false;
+  return {
+    show: (object) => {
+      blocks.set(refText(refOf(object)), stateLines(object, MOST_WAITS));
+      if (!hasEnded)
+        draw([...[...blocks.values()].flat(), `Elapsed: ${elapsed(started)}. Ctrl-C detaches.`].join('\n'));
+    },
+    tell: (message) => {
+      draw.clear();
+      note(message);
+    },
+    end: () => {
+      if (!hasEnded) draw.clear();
+      hasEnded = true;
+    },
+  };
+}
+
+export const isLive = process.stderr.isTTY && !process.env.CI && process.env.TERM !== 'dumb';
+
+export async function startProgress(): Promise<Progress> {
+  return isLive ? liveProgress() : plainProgress();
+}

@@ -1,0 +1,101 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as delay } from 'node:timers/promises';
+import {
+  Client,
+  Connection,
+  type ConnectionOptions,
+  isGrpcServiceError,
+  WorkflowFailedError,
+  WorkflowNotFoundError,
+} from '@temporalio/client';
+import { NamespaceNotFoundError, TimeoutFailure } from '@temporalio/common';
+import { loadClientConnectConfig } from '@temporalio/envconfig';
+import type { Desk } from '../activities/actors.ts';
+import { messageOf, UnreachableError, UsageError } from '../api/errors.ts';
+import { type Hub, hubId } from '../api/ids.ts';
+import { QUERY } from '../api/messages.ts';
+
+const CONNECT_TIMEOUT_MS = 3000;
+/** Longer than a lost worker keeps a workflow from the others. */
+export const WORKER_TIMEOUT_MS = 6000;
+
+export interface TemporalSettings {
+  connectionOptions: ReturnType<typeof loadClientConnectConfig>['connectionOptions'] & { address: string };
+  namespace: string;
+}
+
+/** From Temporal's standard variables and profiles. */
+export function temporalSettings(): TemporalSettings {
+  try {
+    const { connectionOptions, namespace = 'default' } = loadClientConnectConfig();
+    return {
+      connectionOptions: { ...connectionOptions, address: connectionOptions.address ?? '127.0.0.1:7233' },
+      namespace,
+    };
+  } catch (error) {
+    throw new UsageError(`Cannot read the Temporal settings: ${messageOf(error)}`);
+  }
+}
+
+export async function connect({ connectionOptions, namespace }: TemporalSettings): Promise<Client> {
+  try {
+    const options: ConnectionOptions = { ...connectionOptions, connectTimeout: CONNECT_TIMEOUT_MS };
+    return new Client({ connection: await Connection.connect(options), namespace });
+  } catch (error) {
+    const cause =
+      error instanceof Error && isGrpcServiceError(error.cause) ? error.cause.details : messageOf(error);
+    throw new UnreachableError(
+      `Cannot reach Temporal at ${connectionOptions.address} (${cause}). ` +
+        'Check TEMPORAL_ADDRESS and its TLS settings, or use --local, which needs no server.',
+    );
+  }
+}
+
+export function noWorker(taskQueue: string): UnreachableError {
+  return new UnreachableError(
+    `No worker answers on the task queue "${taskQueue}". Start one with "theseus worker", or use --local.`,
+  );
+}
+
+/** Asks a worker which cluster it serves, which also shows that there is one. */
+export async function findHub({ temporal, taskQueue }: Desk): Promise<Hub> {
+  const deadline = Date.now() + WORKER_TIMEOUT_MS;
+  while (Date.now() < deadline) {
+    try {
+      return await temporal.withDeadline(deadline, () =>
+        temporal.workflow.getHandle(hubId(taskQueue)).query<Hub>(QUERY.status),
+      );
+    } catch (error) {
+      if (error instanceof NamespaceNotFoundError)
+        throw new UsageError(`${error.message}. Check TEMPORAL_NAMESPACE.`);
+      const grpc = error instanceof Error && isGrpcServiceError(error.cause) ? error.cause : undefined;
+      const [PERMISSION_DENIED, UNAUTHENTICATED] = [7, 16];
+      if (grpc && [PERMISSION_DENIED, UNAUTHENTICATED].includes(grpc.code)) throw error;
+      // A worker that was started a moment ago may not have claimed the queue yet.
+      await delay(error instanceof WorkflowNotFoundError ? 200 : 500);
+    }
+  }
+  throw noWorker(taskQueue);
+}
+
+/** Runs one of the short workflows through which the CLI reaches the cluster. */
+export async function request<T>(
+  { temporal, taskQueue }: Desk,
+  type: string,
+  input: unknown,
+  timeoutMs = 120_000,
+): Promise<T> {
+  const workflowId = `${taskQueue}/request/${randomUUID()}`;
+  try {
+    return (await temporal.workflow.execute(type, {
+      workflowId,
+      taskQueue,
+      args: [input],
+      workflowExecutionTimeout: timeoutMs,
+    })) as T;
+  } catch (error) {
+    throw error instanceof WorkflowFailedError && error.cause instanceof TimeoutFailure
+      ? noWorker(taskQueue)
+      : error;
+  }
+}

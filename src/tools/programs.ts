@@ -1,0 +1,85 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import { mkdir, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import envPaths from 'env-paths';
+import { lock } from 'proper-lockfile';
+import which from 'which';
+import { UsageError } from '../api/errors.ts';
+
+const KUBERNETES_SERVER = 'kubernetes-server=1.34.3';
+
+/** The conda-forge package, at its pinned version, that has each program. */
+const PACKAGES = {
+  temporal: 'temporalio-cli=1.7.0',
+  etcd: 'etcd=3.4.16',
+  'kube-apiserver': KUBERNETES_SERVER,
+  'kube-controller-manager': KUBERNETES_SERVER,
+  'kube-scheduler': KUBERNETES_SERVER,
+  kubectl: 'kubernetes-client=1.34.3',
+} as const;
+
+export type Program = keyof typeof PACKAGES;
+
+const INSTALLERS = ['micromamba', 'mamba', 'conda'];
+
+function toolsFolder(): string {
+  return join(process.env.THESEUS_CACHE_DIR ?? envPaths('theseus', { suffix: '' }).cache, 'tools');
+}
+
+function prefixOf(program: Program): string {
+  return join(toolsFolder(), PACKAGES[program].replace('=', '-'));
+}
+
+/** Written last, so an interrupted installation is never taken for a whole one. */
+function markerOf(program: Program): string {
+  return join(prefixOf(program), '.installed');
+}
+
+async function install(installer: string, program: Program): Promise<void> {
+  await mkdir(toolsFolder(), { recursive: true });
+  const prefix = prefixOf(program);
+  const release = await lock(prefix, { realpath: false, retries: { retries: 1800, factor: 1 } });
+  try {
+    if (existsSync(markerOf(program))) return;
+    process.stderr.write(`Installing ${PACKAGES[program]} from conda-forge into ${prefix} (needed once)…\n`);
+    await rm(prefix, { recursive: true, force: true });
+    const args = ['create', '--yes', '--prefix', prefix, '--override-channels', '-c', 'conda-forge'];
+    const child = spawn(installer, [...args, PACKAGES[program]], { stdio: ['ignore', 2, 2] });
+    const [code] = (await once(child, 'exit')) as [number | null];
+    if (code !== 0) {
+      throw new UsageError(
+        `${installer} could not install ${PACKAGES[program]}. Put ${program} on PATH instead.`,
+      );
+    }
+    await writeFile(markerOf(program), '');
+  } finally {
+    await release();
+  }
+}
+
+/** Paths of programs: from PATH, or else installed once into the user's cache. `pinned` skips PATH. */
+export async function findPrograms<P extends Program>(
+  programs: readonly P[],
+  { pinned = false } = {},
+): Promise<Record<P, string>> {
+  const onPath = (name: string): string | null => which.sync(name, { nothrow: true });
+  const found = (program: P): string | null => (pinned ? null : onPath(program));
+  const missing = programs.filter((program) => !found(program) && !existsSync(markerOf(program)));
+  const installer = INSTALLERS.map(onPath).find((path) => path !== null);
+  for (const program of missing) {
+    if (!installer) {
+      throw new UsageError(
+        `Not found: ${missing.join(', ')}. Put them on PATH, or install micromamba, mamba or conda ` +
+          'and Theseus will fetch them from conda-forge.',
+      );
+    }
+    await install(installer, program);
+  }
+  const paths = programs.map((program) => [
+    program,
+    found(program) ?? join(prefixOf(program), 'bin', program),
+  ]);
+  return Object.fromEntries(paths) as Record<P, string>;
+}

@@ -1,0 +1,73 @@
+import { fileURLToPath } from 'node:url';
+import type { Client } from '@temporalio/client';
+import { NativeConnection, type NativeConnectionOptions, Worker } from '@temporalio/worker';
+import type { Logger } from 'pino';
+import { HEARTBEAT_INTERVAL_MS } from '../activities/bind.ts';
+import { createActivities } from '../activities/index.ts';
+import type { Services } from '../activities/scope.ts';
+import { Watches } from '../activities/watches.ts';
+import type { Hub } from '../api/ids.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { MOST_IN_PROGRESS } from '../rules/nodes/selection.ts';
+import { GateBridge } from './gate-bridge.ts';
+import { claimTaskQueue, identifyInstallation } from './identity.ts';
+
+const BUNDLE = fileURLToPath(new URL('../../dist/workflows.bundle.js', import.meta.url));
+
+export interface WorkerOptions {
+  kube: KubeClient;
+  hub: Hub;
+  temporal: Client;
+  connectionOptions: NativeConnectionOptions & { address: string };
+  taskQueue: string;
+  isLocal: boolean;
+  log: Logger;
+}
+
+export interface RunningWorker {
+  /** Rejects if the worker fails. */
+  ended: Promise<void>;
+  /** Interrupts its activities, which other workers then take up. */
+  stop: () => Promise<void>;
+}
+
+export async function startWorker(options: WorkerOptions): Promise<RunningWorker> {
+  const { kube, hub, temporal, connectionOptions, taskQueue, log } = options;
+  const installation = await identifyInstallation(temporal, connectionOptions.address, options.isLocal);
+  await claimTaskQueue(temporal, taskQueue, hub);
+
+  const watches = new Watches(kube);
+  const services: Services = { kube, watches, temporal, installation, taskQueue, budgetTurns: new Map() };
+  const connection = await NativeConnection.connect(connectionOptions);
+  const worker = await Worker.create({
+    connection,
+    namespace: temporal.options.namespace,
+    taskQueue,
+    workflowBundle: { codePath: BUNDLE },
+    activities: createActivities(services),
+    // A node in progress has one wait at most, so the rest are always there for writes and clean-up.
+    maxConcurrentActivityTaskExecutions: MOST_IN_PROGRESS + 100,
+    maxCachedWorkflows: MOST_IN_PROGRESS + 100,
+    maxHeartbeatThrottleInterval: HEARTBEAT_INTERVAL_MS,
+    // How long a lost worker keeps its workflows from the others.
+    stickyQueueScheduleToStartTimeout: '2s',
+    shutdownForceTime: '25s',
+  });
+  const bridge = new GateBridge(services, log);
+  const ended = worker.run().finally(async () => {
+    bridge.stop();
+    watches.stop();
+    await connection.close();
+  });
+  log.info(
+    { cluster: hub.name, server: hub.server, temporal: connectionOptions.address, taskQueue },
+    'worker ready',
+  );
+  return {
+    ended,
+    stop: () => {
+      if (worker.getState() === 'RUNNING') worker.shutdown();
+      return ended;
+    },
+  };
+}

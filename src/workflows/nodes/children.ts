@@ -1,0 +1,109 @@
+import {
+  condition,
+  defineSignal,
+  getExternalWorkflowHandle,
+  setHandler,
+  sleep,
+  startChild,
+} from '@temporalio/workflow';
+import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
+import { SIGNAL } from '../../api/messages.ts';
+import type { Assignment, Directive, Outcome, Report } from '../../api/nodes/coordination.ts';
+import { replacementManifest } from '../../rules/nodes/replacement.ts';
+import { inBackground, unlessEnded } from '../calls.ts';
+import { type Child, isHalted, type RolloutState, strategyOf } from './rollout-state.ts';
+
+const CANCEL = 'cancel';
+
+/**
+ * A rollout's NodeReplacements. They are abandoned, in Temporal's sense, so that they outlive
+ * continue-as-new; they report by signal, and `TheseusReclaim` stops them if the rollout is terminated.
+ */
+export class Children {
+  /** What each child that has started was last told. */
+  private readonly told = new Map<Child, string>();
+
+  constructor(
+    private readonly state: RolloutState,
+    private readonly wake: () => void,
+  ) {
+    for (const child of state.children) this.told.set(child, '');
+    setHandler(defineSignal<[Report]>(SIGNAL.report), (report) => this.hear(report));
+    // Apart from the main loop, so that a pause gets through while that waits for the API server.
+    inBackground(() => this.keepInformed());
+  }
+
+  async start(child: Child): Promise<void> {
+    const { driver } = this.state;
+    const { node, workflowId } = child;
+    this.state.children.push(child);
+    for (;;) {
+      const assignment: Assignment = { driver, node, directive: this.directive() };
+      try {
+        const handle = await startChild('NodeReplacement', {
+          workflowId,
+          args: [replacementManifest(driver.rollout, node), assignment],
+          parentClosePolicy: 'ABANDON',
+          staticSummary: `Replace ${node.name}`,
+        });
+        this.told.set(child, JSON.stringify(assignment.directive));
+        handle.result().catch(() => this.presumeTerminated(child));
+        return;
+      } catch (error) {
+        if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
+        await sleep('2s', { summary: `Wait for the last attempt at ${node.name} to end` });
+      }
+    }
+  }
+
+  forget(child: Child): void {
+    this.state.children = this.state.children.filter((other) => other !== child);
+    this.told.delete(child);
+  }
+
+  /** A child that ends by itself reports first, so this changes nothing for one that did. */
+  presumeTerminated(child: Child): void {
+    const outcome: Outcome = { phase: 'Failed', message: 'Its workflow was terminated.' };
+    this.hear({ nodeUID: child.node.uid, step: 'Restoring', waitingFor: [], paused: false, outcome });
+  }
+
+  private hear(report: Report): void {
+    const { state } = this;
+    const child = state.children.find(({ node }) => node.uid === report?.nodeUID);
+    if (!child || child.report?.outcome) return;
+    child.report = report;
+    // A stall from before the last resume is being retried already.
+    const hasStalled = report.stalled?.resumes === state.resumes && !child.skipped;
+    if (hasStalled && !state.paused) Object.assign(state, { paused: true, pausedByFailure: true });
+    if (report.outcome?.phase === 'Failed' && !child.skipped && strategyOf(state).onFailure === 'Fail') {
+      state.stop ??= { phase: 'Failed', message: `${child.node.name} failed. ${report.outcome.message}` };
+    }
+    if (hasStalled || report.outcome) this.wake();
+  }
+
+  private directive(): Directive {
+    return { strategy: strategyOf(this.state), paused: isHalted(this.state), resumes: this.state.resumes };
+  }
+
+  private uninformed(): [Child, string][] {
+    const directive = JSON.stringify(this.directive());
+    return [...this.told].flatMap(([child, told]): [Child, string][] => {
+      const message = this.state.stop || child.skipped ? CANCEL : directive;
+      return told === message || child.report?.outcome ? [] : [[child, message]];
+    });
+  }
+
+  private async keepInformed(): Promise<never> {
+    for (;;) {
+      await condition(() => this.uninformed().length > 0);
+      const requests = this.uninformed().map(([child, message]) => {
+        this.told.set(child, message);
+        const handle = getExternalWorkflowHandle(child.workflowId);
+        return unlessEnded(
+          message === CANCEL ? handle.cancel() : handle.signal(SIGNAL.directive, JSON.parse(message)),
+        );
+      });
+      await Promise.all(requests);
+    }
+  }
+}

@@ -1,0 +1,158 @@
+import { CancellationScope, condition, defineSignal, setHandler } from '@temporalio/workflow';
+import { apply as mergePatch } from 'json-merge-patch';
+import { refText } from '../../api/kinds.ts';
+import { check, checkManifest, isMapping, problemsText } from '../../api/manifest.ts';
+import { type ApplyRequest, type Control, FAILURE, SIGNAL, type Verdict } from '../../api/messages.ts';
+import { named } from '../../api/metadata.ts';
+import type { QueuedNode } from '../../api/nodes/coordination.ts';
+import { strategySchema } from '../../api/nodes/strategy.ts';
+import { sameSelection } from '../../rules/nodes/selection.ts';
+import { canonical, counted, shorten } from '../../rules/text.ts';
+import { accept, answerControls, keepVerdict, refuse, reject } from '../controls.ts';
+import { explain } from '../failures.ts';
+import type { Rollout } from './rollout-run.ts';
+import { isHalted, type RolloutState } from './rollout-state.ts';
+
+function pause(state: RolloutState): Verdict {
+  const wasPaused = state.paused;
+  state.paused = true;
+  return accept(
+    wasPaused ? 'It was paused already.' : 'Nothing new starts. Cordons stay, and deadlines stop.',
+  );
+}
+
+function resume(state: RolloutState): Verdict {
+  if (!isHalted(state)) return refuse('It is not paused.');
+  Object.assign(state, {
+    paused: false,
+    pausedByFailure: false,
+    suspended: false,
+    resumes: state.resumes + 1,
+  });
+  return accept('It goes on.');
+}
+
+function configure(state: RolloutState, input: unknown): Verdict {
+  // A patch of the strategy, or of the spec or manifest around it: the field names tell them apart.
+  const unwrap = (value: unknown, key: string): unknown =>
+    isMapping(value) && Object.keys(value).join() === key ? value[key] : value;
+  const patch = unwrap(unwrap(input, 'spec'), 'strategy');
+  if (!isMapping(patch))
+    return reject('configure takes a merge patch of the strategy, such as {"maxUnavailable": 2}.');
+  const { manifest } = state;
+  const checked = check(
+    strategySchema,
+    mergePatch(JSON.parse(JSON.stringify(manifest.spec.strategy ?? {})), patch),
+  );
+  if (checked.problems) return reject(problemsText(checked.problems));
+  state.manifest = { ...manifest, spec: { ...manifest.spec, strategy: checked.value } };
+  return accept(`The strategy is now ${canonical(checked.value)}.`);
+}
+
+/** Undefined unless the node is in progress, or failed and still holding a place. */
+function skipHeld(state: RolloutState, name: string): Verdict | undefined {
+  const child = state.children.find(({ node, report }) => node.name === name && !report?.outcome);
+  if (child) {
+    child.skipped = true;
+    const isStalled = state.children.some((other) => other.report?.stalled && !other.skipped);
+    if (state.pausedByFailure && !isStalled) resume(state);
+    return accept(`${name} is being released. The rollout will end as failed.`);
+  }
+  if (!state.stranded.some((node) => node.name === name)) return undefined;
+  state.stranded = state.stranded.filter((node) => node.name !== name);
+  return accept(`${name} no longer counts against maxUnavailable.`);
+}
+
+async function skip(run: Rollout, name: unknown): Promise<Verdict> {
+  if (typeof name !== 'string') return reject('skip takes the name of a node, as a JSON string: "node-1".');
+  const { state } = run;
+  const isIt = (node: QueuedNode): boolean => node.name === name;
+  const held = skipHeld(state, name);
+  if (held) return held;
+  // In the main loop's turn, so that the node is not started, or loaded again, meanwhile.
+  return run.inTurn(async () => {
+    const started = skipHeld(state, name);
+    if (started) return started;
+    const isKnown = state.skipped.some(isIt) || state.children.some(({ node }) => isIt(node));
+    const findBeyondQueue = (): Promise<QueuedNode | undefined> =>
+      run.calls.quick('Find the node', (a) => a.findQueued({ ...run.record(), name }));
+    const node =
+      state.queue.find(isIt) ??
+      (state.hasMore && !isKnown && !state.stop ? await findBeyondQueue() : undefined);
+    if (!node) return refuse(`${shorten(name, 253)} is not among the nodes that it has still to do.`);
+    state.queue = state.queue.filter((queued) => !isIt(queued));
+    state.skipped.push(node);
+    return accept(`${name} will be left alone. The rollout will end as failed.`);
+  });
+}
+
+function control(run: Rollout, name: Control, input: unknown): Verdict | Promise<Verdict> {
+  const { state } = run;
+  if (state.stop ?? state.final) return refuse('It is ending.');
+  switch (name) {
+    case 'pause':
+      state.pausedByFailure = false;
+      return pause(state);
+    case 'resume':
+      return resume(state);
+    case 'approve':
+      return refuse('No approval is awaited.');
+    case 'skip':
+      return skip(run, input).catch((error: unknown) => refuse(explain(error)));
+    case 'configure':
+      return configure(state, input);
+    case 'undo':
+      return refuse(
+        'A NodeRollout cannot be undone. Cancelling it removes its cordons from unfinished nodes.',
+      );
+  }
+}
+
+function openingVerdict({ opened, final, stop, tally }: RolloutState): Verdict {
+  if (final?.phase === 'Completed' && !opened) return accept(final.message ?? 'Already completed.');
+  if (!opened) return { ...refuse(stop?.message ?? ''), badInput: stop?.type === FAILURE.invalid };
+  const left = counted(tally.selectedCount - tally.completedCount, 'node');
+  return accept(
+    opened.isRetry ? `Taking up the ${left} left of ${tally.selectedCount}.` : `Started, with ${left}.`,
+  );
+}
+
+async function join(state: RolloutState, request: ApplyRequest): Promise<Verdict> {
+  const checked = checkManifest(request.manifest);
+  if (checked.problems) return reject(problemsText(checked.problems));
+  const manifest = named(checked.value);
+  const { rollout } = state.driver;
+  if (manifest.kind !== 'NodeRollout' || manifest.metadata.name !== rollout.name)
+    return reject(`This is ${refText(rollout)}.`);
+  if (state.stop ?? state.final) return { ...refuse('It is ending.'), askAgain: true };
+  if (!sameSelection(manifest.spec, state.manifest.spec)) {
+    return reject(
+      `${refText(rollout)} is running, so its selection cannot change. Cancel it, or use another name.`,
+    );
+  }
+  if (request.follower && !state.followers.includes(request.follower)) state.followers.push(request.follower);
+  const isNewStrategy =
+    canonical(manifest.spec.strategy ?? {}) !== canonical(state.manifest.spec.strategy ?? {});
+  state.manifest = manifest;
+  state.suspended = false;
+  if (state.opened)
+    return accept(`Joined the running rollout${isNewStrategy ? ', with the new strategy' : ''}.`);
+  state.again ||= request.again === true;
+  await condition(() => (state.opened ?? state.stop ?? state.final) !== undefined);
+  return openingVerdict(state);
+}
+
+export function answerRolloutSignals(run: Rollout): void {
+  const { state } = run;
+  const thenWake = <T>(handle: () => T | Promise<T>): Promise<T> =>
+    CancellationScope.nonCancellable(async () => handle()).finally(() => run.wake());
+  answerControls(state, (name, input) => thenWake(() => control(run, name, input)));
+  setHandler(defineSignal<[ApplyRequest, string]>(SIGNAL.apply), async (request, requestId) => {
+    keepVerdict(state, requestId, await thenWake(() => join(state, request ?? {})));
+  });
+  setHandler(defineSignal<[boolean]>(SIGNAL.suspend), (suspended) => {
+    state.suspended = suspended;
+    run.wake();
+  });
+  setHandler(defineSignal(SIGNAL.wake), () => run.wake());
+}

@@ -1,0 +1,98 @@
+import { CancellationScope, condition, sleep } from '@temporalio/workflow';
+import type { SelectionRef } from '../../activities/nodes/record-store.ts';
+import type { Outcome } from '../../api/nodes/coordination.ts';
+import type { NodeRollout } from '../../api/nodes/rollout.ts';
+import { RENEWAL_MS } from '../../rules/nodes/gate.ts';
+import { Calls, inBackground, onCancel } from '../calls.ts';
+import { answerQueries, refuseOtherSignals } from '../controls.ts';
+import { Outbox } from '../outbox.ts';
+import { Standing } from '../standing.ts';
+import { Children } from './children.ts';
+import { answerRolloutSignals } from './rollout-controls.ts';
+import { ownWaits, type RolloutState, statusOf, trimmed } from './rollout-state.ts';
+
+/** One run of a NodeRollout: its state, and what goes on beside its main path. */
+export class Rollout {
+  readonly calls = new Calls();
+  readonly children: Children;
+  readonly mirror: Outbox<{ followers: string[]; object: NodeRollout }>;
+  /** Set now and then, for what no signal would tell us. */
+  isCheckUpDue = false;
+  private readonly standing: Standing;
+  private isWoken = false;
+  private turn: Promise<unknown> = Promise.resolve();
+
+  constructor(readonly state: RolloutState) {
+    this.standing = new Standing(() => ownWaits(state), state.standing);
+    this.children = new Children(state, () => this.wake());
+    this.mirror = new Outbox({
+      current: () =>
+        state.followers.length > 0 ? { followers: state.followers, object: this.object() } : undefined,
+      send: async (update) => {
+        const gone = await this.calls.quick('Tell followers', (a) => a.mirrorStatus(update));
+        state.followers = state.followers.filter((id) => !gone.includes(id));
+      },
+    });
+    answerQueries(() => this.object());
+    answerRolloutSignals(this);
+    refuseOtherSignals(state);
+    onCancel(() => this.stop({ phase: 'Cancelled', message: 'It was cancelled.' }));
+    inBackground(async () => {
+      for (;;) {
+        await sleep(RENEWAL_MS, { summary: 'Next check-up' });
+        this.isCheckUpDue = true;
+        this.wake();
+      }
+    });
+  }
+
+  object(): NodeRollout {
+    const status = statusOf(this.state, [...this.standing.waitingFor, ...this.calls.waitingFor]);
+    return { ...this.state.manifest, status };
+  }
+
+  record(): SelectionRef & { startedAt: number } {
+    const { driver, opened, tally } = this.state;
+    return {
+      driver,
+      selection: opened?.selection ?? '',
+      startedAt: opened?.startedAt ?? 0,
+      selectedCount: tally.selectedCount,
+    };
+  }
+
+  carried(): RolloutState {
+    return trimmed({ ...this.state, standing: this.standing.waitingFor });
+  }
+
+  stop(why: Outcome & { type?: string }): void {
+    if (this.state.stop) return;
+    this.state.stop = why;
+    this.wake();
+  }
+
+  wake(): void {
+    this.isWoken = true;
+  }
+
+  async untilWoken(): Promise<void> {
+    await condition(() => this.isWoken);
+    this.isWoken = false;
+  }
+
+  /** Runs `work` once the work of every earlier call has ended. */
+  inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const result = this.turn.then(work);
+    this.turn = result.catch(() => undefined);
+    return result;
+  }
+
+  /** Runs `work`, and cancels it if the rollout is stopped meanwhile. */
+  async unlessStopped(work: () => Promise<void>): Promise<void> {
+    const scope = new CancellationScope();
+    let hasEnded = false;
+    const result = scope.run(work).finally(() => (hasEnded = true));
+    void condition(() => hasEnded || this.state.stop !== undefined).then(() => hasEnded || scope.cancel());
+    await result;
+  }
+}

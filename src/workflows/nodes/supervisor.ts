@@ -1,0 +1,92 @@
+import { ApplicationFailure, CancellationScope, condition, isCancellation } from '@temporalio/workflow';
+import { milliseconds } from '../../api/duration.ts';
+import { FAILURE } from '../../api/messages.ts';
+import type { Directive, Report } from '../../api/nodes/coordination.ts';
+import type { Strategy } from '../../api/nodes/strategy.ts';
+import { waitText } from '../../rules/summary.ts';
+import { canonical, some } from '../../rules/text.ts';
+import type { Calls } from '../calls.ts';
+import { explain } from '../failures.ts';
+
+/** Time that several steps share. It runs only while one of them does, so a pause stops it. */
+export class Deadline {
+  spentMs = 0;
+
+  constructor(readonly field: Extract<keyof Strategy, `${string}Timeout`>) {}
+}
+
+type Try<T> = { value: T } | { failure: string } | 'interrupted';
+
+/**
+ * Runs a node's steps under its rollout's directive. A pause or a new strategy stops the step and
+ * later starts it over, so every step must be repeatable.
+ */
+export class Supervisor {
+  isPaused = false;
+  stalled: Report['stalled'];
+
+  constructor(
+    public directive: Directive,
+    private readonly calls: Calls,
+  ) {}
+
+  async run<T>(deadline: Deadline, step: (strategy: Strategy) => Promise<T>): Promise<T> {
+    for (;;) {
+      await this.sitOutPause();
+      const result = await this.tryOnce(deadline, step);
+      if (result === 'interrupted') continue;
+      if ('value' in result) return result.value;
+      await this.stall(result.failure);
+      deadline.spentMs = 0;
+    }
+  }
+
+  private async sitOutPause(): Promise<void> {
+    this.isPaused = this.directive.paused;
+    try {
+      await condition(() => !this.directive.paused);
+    } finally {
+      this.isPaused = false;
+    }
+  }
+
+  private async tryOnce<T>(deadline: Deadline, step: (strategy: Strategy) => Promise<T>): Promise<Try<T>> {
+    const { strategy } = this.directive;
+    const limit = `${deadline.field} of ${strategy[deadline.field]}`;
+    const started = Date.now();
+    const scope = new CancellationScope();
+    let hasEnded = false;
+    const work = Promise.allSettled([scope.run(() => step(strategy))]).finally(() => (hasEnded = true));
+    const original = canonical(strategy);
+    const isOver = (): boolean =>
+      hasEnded || this.directive.paused || canonical(this.directive.strategy) !== original;
+
+    let isInTime: boolean, waits: string[];
+    try {
+      const remaining = Math.max(1, milliseconds(strategy[deadline.field]) - deadline.spentMs);
+      isInTime = await condition(isOver, remaining, { summary: limit });
+    } finally {
+      waits = this.calls.waitingFor.map(waitText);
+      if (!hasEnded) scope.cancel();
+      await work;
+      deadline.spentMs += Date.now() - started;
+    }
+    const [result] = await work;
+    if (result.status === 'fulfilled') return { value: result.value };
+    if (!isCancellation(result.reason)) return { failure: explain(result.reason) };
+    if (isInTime) return 'interrupted';
+    return { failure: `The ${limit} passed${waits.length > 0 ? `, waiting for: ${some(waits, 3)}` : ''}.` };
+  }
+
+  /** Under `onFailure: Pause`, keeps the node as it is until the rollout is resumed. */
+  private async stall(message: string): Promise<void> {
+    const { strategy, resumes } = this.directive;
+    if (strategy.onFailure !== 'Pause') throw ApplicationFailure.nonRetryable(message, FAILURE.failed);
+    this.stalled = { message, resumes };
+    try {
+      await condition(() => this.directive.resumes > resumes);
+    } finally {
+      this.stalled = undefined;
+    }
+  }
+}

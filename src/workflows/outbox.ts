@@ -1,0 +1,55 @@
+import { condition } from '@temporalio/workflow';
+import { inBackground } from './calls.ts';
+
+export interface OutboxOptions<T> {
+  /** Undefined while there is nobody to tell. */
+  current: () => T | undefined;
+  send: (value: T) => Promise<void>;
+  /** Whether a value should go without waiting for further changes. */
+  isUrgent?: (value: T, last: T | undefined) => boolean;
+}
+
+/** Sends a changing value, at most once a second unless it is urgent, and always the newest. */
+export class Outbox<T> {
+  private last?: { value: T; text: string };
+  private flushing = false;
+  private sending = false;
+
+  constructor(private readonly options: OutboxOptions<T>) {
+    inBackground(() => this.run());
+  }
+
+  /** Resolves when the newest value has been sent. */
+  async flush(): Promise<void> {
+    this.flushing = true;
+    await condition(() => !this.sending && this.unsent() === undefined);
+    this.flushing = false;
+  }
+
+  private unsent(): T | undefined {
+    const value = this.options.current();
+    return JSON.stringify(value) === this.last?.text ? undefined : value;
+  }
+
+  private isDue(): boolean {
+    const value = this.unsent();
+    return (
+      this.flushing || (value !== undefined && this.options.isUrgent?.(value, this.last?.value) === true)
+    );
+  }
+
+  private async run(): Promise<never> {
+    for (;;) {
+      await condition(() => this.unsent() !== undefined);
+      if (!this.isDue()) await condition(() => this.isDue(), '1s', { summary: 'Gather changes of status' });
+      const text = JSON.stringify(this.unsent()) as string | undefined;
+      if (text === undefined) continue;
+      // A copy, since the workflow goes on changing the original.
+      const value = JSON.parse(text) as T;
+      this.sending = true;
+      await this.options.send(value);
+      this.last = { value, text };
+      this.sending = false;
+    }
+  }
+}
