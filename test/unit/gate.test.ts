@@ -1,0 +1,301 @@
+import fc from 'fast-check';
+import { decideGate, RENEWAL_MS } from '../../src/rules/nodes/gate.ts';
+import { compareTiers, startable } from '../../src/rules/nodes/selection.ts';
+import { node, SEEDED, selected } from './builders.ts';
+
+/** A gate that the named rollouts have entered. Those named `far…` belong to another installation. */
+function gateOf(...runIds) {
+  const rollouts = runIds.map((runId) => {
+    const site = runId.startsWith('far') ? 'elsewhere' : 'here';
+    return {
+      rollout: { kind: 'NodeRollout', name: runId },
+      runId,
+      installation: { id: site, name: site },
+      stamp: 0,
+    };
+  });
+  return {
+    state: { rollouts, nodes: [] },
+    ask(runId, candidates, { holds = [], limit = 1, stamp = 0, controlPlane = [] } = {}) {
+      const entry = this.state.rollouts.find((each) => each.runId === runId);
+      const decision = decideGate(this.state, entry, { stamp, holds, candidates, limit }, controlPlane);
+      this.state = decision.gate;
+      return decision;
+    },
+  };
+}
+
+const holding = (name, active = true) => ({ uid: `uid-${name}`, active });
+const reasons = ({ waits }) => waits.map(({ reason }) => reason);
+const [a, b, c] = ['a', 'b', 'c'].map((name) => selected(name));
+
+describe('the gate', () => {
+  test('admits up to the limit, and is silent about waiting behind its own nodes', () => {
+    expect(gateOf('one').ask('one', [a, b, c], { limit: 2 })).toMatchObject({
+      admitted: ['uid-a', 'uid-b'],
+      waits: [],
+    });
+  });
+
+  test('gives the same answer to a request whose reply was lost', () => {
+    const gate = gateOf('one');
+    const first = gate.ask('one', [a, b]);
+    expect(gate.ask('one', [a, b])).toMatchObject({ admitted: ['uid-a'], gate: { nodes: first.gate.nodes } });
+  });
+
+  test.each([
+    ['MaxUnavailable', a, b, 1],
+    ['NodeBusy', a, a, 2],
+    ['HigherPriority', selected('a', 1), b, 2],
+    ['ControlPlaneBusy', selected('a', 0, true), selected('b', 0, true), 2],
+  ])('says %s, and names the other rollout and its node', (reason, held, wanted, limit) => {
+    const gate = gateOf('one', 'two');
+    gate.ask('one', [held]);
+    expect(gate.ask('two', [wanted], { limit })).toMatchObject({
+      admitted: [],
+      waits: [
+        { object: `node/${wanted.name}`, reason, message: expect.stringContaining('a (noderollout/one)') },
+      ],
+    });
+  });
+
+  test('passes over a busy node to the next', () => {
+    const gate = gateOf('one', 'two');
+    gate.ask('one', [a]);
+    expect(gate.ask('two', [a, b], { limit: 2 }).admitted).toEqual(['uid-b']);
+  });
+
+  test('lets a rollout pass an earlier one whose only node is busy', () => {
+    const gate = gateOf('one', 'two', 'three');
+    gate.ask('one', [a]);
+    gate.ask('two', [a], { limit: 3 });
+    expect(gate.ask('three', [b], { limit: 3 }).admitted).toEqual(['uid-b']);
+  });
+
+  test('counts a paused node against the limit, but not against a lower priority', () => {
+    const gate = gateOf('one', 'two');
+    gate.ask('one', [selected('a', 9), selected('c', 9)]);
+    gate.ask('one', [], { holds: [holding('a', false)] });
+    expect(reasons(gate.ask('two', [b]))).toEqual(['MaxUnavailable']);
+    expect(gate.ask('two', [b], { limit: 2 }).admitted).toEqual(['uid-b']);
+  });
+
+  test.each([
+    ['a higher priority that came later', 1, 'late', 'early', 'HigherPriority'],
+    ['the earlier of two equals', 0, 'early', 'late', 'EarlierArrival'],
+  ])('keeps a freed place for %s', (_, priority, winner, loser, reason) => {
+    const gate = gateOf('late', 'early', 'one');
+    const wants = { early: [b], late: [selected('c', priority)] };
+    gate.ask('one', [a]);
+    gate.ask('early', wants.early);
+    gate.ask('late', wants.late);
+    gate.ask('one', []);
+    expect(reasons(gate.ask(loser, wants[loser]))).toEqual([reason]);
+    expect(gate.ask(winner, wants[winner]).admitted).toHaveLength(1);
+  });
+
+  test('starts a control-plane node only while the others are Ready, and blocks nobody meanwhile', () => {
+    const gate = gateOf('one', 'two');
+    const controlPlane = [node('cp-1'), node('cp-2', { ready: false })];
+    expect(reasons(gate.ask('one', [selected('cp-1', 9, true)], { controlPlane }))).toEqual([
+      'ControlPlaneNotReady',
+    ]);
+    expect(gate.ask('two', [selected('cp-2', 0, true)], { controlPlane }).admitted).toEqual(['uid-cp-2']);
+  });
+
+  test.each([
+    ['far', ['uid-c']],
+    ['near', []],
+  ])('after long silence from the queued rollout "%s", admits %j', (rival, admitted) => {
+    const gate = gateOf('one', rival);
+    gate.ask('one', [a]);
+    gate.ask(rival, [selected('b', 9)]);
+    expect(gate.ask('one', [c], { stamp: RENEWAL_MS }).admitted).toEqual([]);
+    expect(gate.ask('one', [c], { stamp: 10 * RENEWAL_MS }).admitted).toEqual(admitted);
+  });
+
+  test("never frees another installation's node by age, and says how to unlock it", () => {
+    const gate = gateOf('one', 'far');
+    gate.ask('far', [a]);
+    const { waits } = gate.ask('one', [b], { stamp: 1000 * RENEWAL_MS });
+    expect(waits[0].message).toMatch(/driven by elsewhere.*theseus unlock a$/);
+  });
+
+  test('tells a rollout of a node that was taken from it', () => {
+    expect(gateOf('one').ask('one', [], { holds: [holding('a')] }).lost).toEqual(['uid-a']);
+  });
+});
+
+/**
+ * Rollouts around one gate. As in a worker, a rollout asks only when it is woken: by a change in its
+ * own state, or by the bridge when it has a claim and the others' entries differ from the last look.
+ * There is no periodic renewal here, so a lost wake-up shows as a rollout that never finishes.
+ */
+class Simulation {
+  constructor(plans) {
+    this.runs = plans.map(({ limit, nodes }, index) => ({
+      id: `r${index}`,
+      limit,
+      queue: nodes
+        .map(([number, priority]) => selected(`n${number}`, priority, number < 2))
+        .sort(compareTiers),
+      working: [],
+      paused: false,
+      woken: true,
+    }));
+    this.gate = gateOf(...this.runs.map(({ id }) => id));
+  }
+
+  others(run) {
+    const { nodes, rollouts } = this.gate.state;
+    return {
+      held: nodes.filter(({ runId }) => runId !== run.id),
+      claims: rollouts.flatMap(({ runId, claim }) => (runId === run.id ? [] : (claim ?? []))),
+    };
+  }
+
+  claimOf(run) {
+    return this.gate.state.rollouts.find(({ runId }) => runId === run.id).claim;
+  }
+
+  look() {
+    for (const run of this.runs) {
+      const surroundings = this.claimOf(run) && JSON.stringify(this.others(run));
+      run.woken ||= surroundings !== undefined && surroundings !== run.seen;
+      run.seen = surroundings;
+    }
+  }
+
+  finish(run) {
+    if (!run.paused && run.working.shift()) run.woken = true;
+  }
+
+  toggle(run) {
+    Object.assign(run, { paused: !run.paused, woken: true });
+  }
+
+  turn(run) {
+    if (!run.woken) return;
+    run.woken = false;
+    const candidates = run.paused ? [] : startable(run.queue, run.working);
+    const holds = run.working.map(({ uid }) => ({ uid, active: !run.paused }));
+    const { admitted, lost } = this.gate.ask(run.id, candidates, { holds, limit: run.limit });
+    run.told = { holds: [...run.working], paused: run.paused };
+    expect(lost).toEqual([]);
+    for (const started of candidates.filter(({ uid }) => admitted.includes(uid))) {
+      this.checkAdmission(run, started);
+      run.queue = run.queue.filter((each) => each !== started);
+      run.working.push(started);
+      run.told.holds.push(started);
+    }
+    run.told.wants = candidates.filter(({ uid }) => !admitted.includes(uid));
+    if (run.paused) expect(this.claimOf(run)).toBeUndefined();
+  }
+
+  /** Judged by what each rollout last told the gate, and not by the gate's record of that. */
+  checkAdmission(run, started) {
+    const known = this.runs.filter(({ told }) => told);
+    const held = known.flatMap(({ told }) => told.holds);
+    const clash = (x, y) => x.uid === y.uid || (x.controlPlane && y.controlPlane);
+    expect(held.length).toBeLessThan(run.limit);
+    expect(held.filter((other) => clash(other, started))).toEqual([]);
+    for (const rival of known.filter((other) => other !== run && !other.told.paused)) {
+      expect(rival.told.holds.filter(({ priority }) => priority > started.priority)).toEqual([]);
+      const ready = rival.told.wants.filter((wanted) => !held.some((other) => clash(other, wanted)));
+      expect(ready.filter(({ priority }) => priority > started.priority)).toEqual([]);
+    }
+  }
+
+  /** Runs the woken rollouts until all is quiet. */
+  settle() {
+    for (let round = 0; round < 50; round++) {
+      this.look();
+      if (!this.runs.some(({ woken }) => woken)) return;
+      for (const run of this.runs) this.turn(run);
+    }
+    throw new Error('the rollouts keep waking each other');
+  }
+
+  runToEnd() {
+    this.settle();
+    while (this.runs.some(({ paused, working }) => !paused && working.length > 0)) {
+      this.finish(this.runs.find(({ paused, working }) => !paused && working.length > 0));
+      this.settle();
+    }
+  }
+}
+
+describe('rollouts under random schedules', () => {
+  const nodes = fc.uniqueArray(fc.tuple(fc.nat(7), fc.nat(2)), {
+    minLength: 1,
+    maxLength: 8,
+    selector: ([number]) => number,
+  });
+  const plans = fc.array(fc.record({ limit: fc.integer({ min: 1, max: 4 }), nodes }), {
+    minLength: 2,
+    maxLength: 4,
+  });
+  const action = fc.constantFrom('turn', 'turn', 'turn', 'look', 'look', 'finish', 'finish', 'toggle');
+  const schedule = fc.array(fc.tuple(action, fc.nat(11)), { maxLength: 80, size: 'max' });
+  const always = (check) =>
+    fc.assert(
+      fc.property(plans, schedule, (planned, steps) => {
+        const world = new Simulation(planned);
+        for (const [step, index] of steps) world[step](world.runs[index % planned.length]);
+        check(world);
+      }),
+      SEEDED,
+    );
+
+  test('keep the limit, the priorities and one holder a node, and all finish once resumed', () => {
+    always((world) => {
+      for (const run of world.runs.filter(({ paused }) => paused)) world.toggle(run);
+      world.runToEnd();
+      expect(world.runs.flatMap(({ queue }) => queue)).toEqual([]);
+      expect(world.gate.state.nodes).toEqual([]);
+    });
+  });
+
+  test('lose no wake-up: once all is quiet, asking again admits nothing', () => {
+    always((world) => {
+      world.settle();
+      const before = world.gate.state.nodes;
+      for (const run of world.runs) world.turn(Object.assign(run, { woken: true }));
+      expect(world.gate.state.nodes).toEqual(before);
+    });
+  });
+
+  test('are not held back by a paused rollout that holds no node', () => {
+    always((world) => {
+      for (const run of world.runs.filter(({ paused, working }) => paused && working.length > 0))
+        world.toggle(run);
+      world.runToEnd();
+      expect(world.runs.filter(({ paused }) => !paused).flatMap(({ queue }) => queue)).toEqual([]);
+    });
+  });
+
+  test('start in order of priority and then arrival, whichever is woken first', () => {
+    const rival = fc.record({ priority: fc.nat(2), wakes: fc.nat(9) });
+    fc.assert(
+      fc.property(fc.array(rival, { minLength: 2, maxLength: 5 }), (drawn) => {
+        const rivals = drawn.map((each, index) => ({ ...each, id: `r${index}` }));
+        const gate = gateOf('first', ...rivals.map(({ id }) => id).reverse());
+        const ask = ({ id, priority }) => gate.ask(id, [selected(id, priority)]).admitted.length > 0;
+        gate.ask('first', [a]);
+        rivals.forEach(ask);
+        gate.ask('first', []);
+        const started = [];
+        while (started.length < rivals.length) {
+          const next = rivals
+            .filter((each) => !started.includes(each))
+            .sort((x, y) => x.wakes - y.wakes)
+            .find(ask);
+          started.push(next);
+          gate.ask(next.id, []);
+        }
+        expect(started).toEqual(rivals.toSorted((x, y) => y.priority - x.priority));
+      }),
+      SEEDED,
+    );
+  });
+});
