@@ -2,6 +2,8 @@
 import type { ObjectRef } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import { type ApplyRequest, QUERY, SIGNAL, type Verdict } from '../api/messages.ts';
+import { type Outcome, TERMINATED } from '../api/nodes/coordination.ts';
+import { isFinal } from '../api/status.ts';
 import { stateOf, submit, unlessGone } from './actors.ts';
 import type { Scope } from './scope.ts';
 
@@ -39,8 +41,14 @@ export async function lastWordOf(
   };
 }
 
-/** Those of the workflows that ended without the chance to say so. */
-export async function findSilenced(scope: Scope, workflowIds: string[]): Promise<string[]> {
-  const states = await Promise.all(workflowIds.map((id) => stateOf(scope, id)));
-  return workflowIds.filter((_, index) => ['TERMINATED', 'TIMED_OUT', undefined].includes(states[index]));
+/** The outcomes of those of the workflows that have ended, by id. */
+export async function findEnded(scope: Scope, workflowIds: string[]): Promise<Record<string, Outcome>> {
+  const ended: Record<string, Outcome> = {};
+  for (const workflowId of workflowIds) {
+    const last = await lastWordOf(scope, workflowId);
+    if (!last) continue;
+    const { phase = 'New', message = '' } = last.object?.status ?? {};
+    ended[workflowId] = isFinal(phase) ? { phase, message } : TERMINATED;
+  }
+  return ended;
 }

@@ -1,7 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { TemporalFailure } from '@temporalio/common';
 import type { Looked } from '../api/messages.ts';
-import type { Wait } from '../api/status.ts';
+import type { Wait, WaitReason } from '../api/status.ts';
 import type { KubeObject } from '../api/kubernetes.ts';
 import type { Informer } from '../kube/informer.ts';
 import { mostPressing } from '../rules/status.ts';
@@ -13,6 +13,7 @@ const IDLE_MS = 500;
 /** Gathers a burst of events into one look. */
 const GATHER_MS = 5;
 const MOST_WAITS = 20;
+const ROUTINE: WaitReason[] = ['PodTerminating', 'Pacing'];
 
 export interface Source {
   current: (signal: AbortSignal) => Promise<unknown>;
@@ -34,21 +35,29 @@ export function source<T, Raw extends KubeObject>(
   };
 }
 
-/** Sends changes to the workflow, ever less often, since each one lengthens its history. */
+/** Sends changes to the workflow. Each lengthens its history, so all but a new obstacle go ever less often. */
 class Reporter {
   private sent = '';
   private count = 0;
-  private due = Date.now() + 1000;
+  private sentAt = Date.now();
+  private readonly obstacles = new Set<string>();
   private sending?: Promise<void>;
 
   constructor(private readonly scope: Scope) {}
 
   offer(waits: Wait[], detail: () => unknown): void {
-    if (this.sending || Date.now() < this.due) return;
+    const obstacles = waits
+      .filter(({ reason }) => !ROUTINE.includes(reason))
+      .map(({ object, reason }) => `${reason} ${object}`);
+    const isNews = obstacles.some((obstacle) => !this.obstacles.has(obstacle));
+    const interval = Math.min(isNews ? 3000 : 60_000, 1000 + 100 * this.count);
+    if (this.sending || Date.now() - this.sentAt < interval) return;
     const update = { waits, detail: detail() };
     const text = JSON.stringify(update);
     if (text === this.sent) return;
-    this.due = Date.now() + Math.min(60_000, 1000 + 100 * this.count++);
+    this.sentAt = Date.now();
+    this.count++;
+    for (const obstacle of obstacles) this.obstacles.add(obstacle);
     this.sending = this.scope
       .report(waits, update.detail)
       .then(

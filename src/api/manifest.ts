@@ -80,7 +80,9 @@ function identify({ apiVersion, kind }: Record<string, unknown>): Checked<Kind> 
       ? { value: known }
       : refuse('apiVersion', `must be ${apiVersionOf(known)} for a ${known}`);
   }
-  const isOurGroup = KIND_NAMES.some((name) => String(apiVersion).startsWith(`${KINDS[name].group}/`));
+  const isOurGroup = KIND_NAMES.some(
+    (name) => typeof apiVersion === 'string' && apiVersion.startsWith(`${KINDS[name].group}/`),
+  );
   const advice = isOurGroup ? suggest(kind, KIND_NAMES) : 'Apply it with kubectl.';
   return refuse('kind', `${JSON.stringify(kind.slice(0, 80))} is not a kind that Theseus handles. ${advice}`);
 }
@@ -96,7 +98,11 @@ export function checkManifest(input: unknown): Checked<Manifest> {
   if (kind.problems) return kind;
   const desired = { ...input };
   delete desired.status;
-  if (JSON.stringify(desired).length > LARGEST_MANIFEST_BYTES) {
+  const json = JSON.stringify(desired);
+  // zod drops this key without a word, which would leave a selector that matches every node.
+  if (/[{,]"__proto__":/.test(json))
+    return { problems: [{ path: [], message: 'has the key "__proto__", which is not allowed' }] };
+  if (json.length > LARGEST_MANIFEST_BYTES) {
     const message = `is larger than ${LARGEST_MANIFEST_BYTES / 1024} KiB as JSON. Select nodes by label`;
     return { problems: [{ path: [], message }] };
   }

@@ -19,6 +19,8 @@ export const CLI = fileURLToPath(new URL('../../dist/starter/main.js', import.me
 
 export interface LabOptions extends Partial<Delays> {
   audit?: boolean;
+  /** Further arguments for `temporal server start-dev`. */
+  temporalArgs?: string[];
   /** Aborts the start, and stops whatever had started. */
   signal?: AbortSignal;
 }
@@ -42,7 +44,7 @@ export class Lab {
     try {
       const [port, uiPort] = [await freePort(), await freePort()];
       const temporal = await startTemporalServer(
-        { program: programs.temporal, folder, port, uiPort },
+        { program: programs.temporal, folder, port, uiPort, extraArgs: options.temporalArgs },
         signal,
       );
       lab.stops.push(() => temporal.stop());

@@ -1,5 +1,7 @@
+import type { ManagedObject } from '../api/manifest.ts';
 import {
   type Condition,
+  isFinal,
   MOST_LISTED,
   timestampOf,
   WAIT_REASONS,
@@ -46,4 +48,11 @@ export function listed<Field extends string, T>(
 ): Listed<Field, T> {
   if (count === 0) return {};
   return { [field]: items.slice(0, MOST_LISTED), [`${field}Count`]: count } as Listed<Field, T>;
+}
+
+/** The last status of a workflow that has closed. One that was terminated still says it is in progress. */
+export function asEnded(object: ManagedObject): ManagedObject {
+  if (isFinal(object.status.phase)) return object;
+  const message = 'Its workflow was terminated. A worker undoes its cordons and taints.';
+  return { ...object, status: { ...object.status, phase: 'Failed', message, waitingFor: [] } };
 }

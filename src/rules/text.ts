@@ -1,6 +1,8 @@
 /** Text from a cluster or a manifest, with nothing left that a terminal would act on. */
 export function plain(text: string): string {
-  return text.replace(/\s*[\n\r\t]\s*/g, ' ').replace(/[\p{Cc}\p{Bidi_Control}]/gu, '\uFFFD');
+  return text
+    .replace(/\s+/g, (space) => (/[\n\r\t]/.test(space) ? ' ' : space))
+    .replace(/[\p{Cc}\p{Bidi_Control}]/gu, '\uFFFD');
 }
 
 export function shorten(text: string, most: number): string {

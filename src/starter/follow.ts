@@ -6,6 +6,7 @@ import { type ObjectRef, refOf, refText } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import { QUERY } from '../api/messages.ts';
 import { isFinal, NEEDS_A_PERSON } from '../api/status.ts';
+import { asEnded } from '../rules/status.ts';
 import { nextCommands, stateLines } from '../rules/summary.ts';
 import { EXIT, type ExitCode } from './exit.ts';
 import { asList, type Format, note, print, printData } from './output.ts';
@@ -45,9 +46,7 @@ async function ask(
   const read = async (): Promise<ManagedObject> => {
     const state = hasClosed ? await stateOf(session, workflowId) : 'RUNNING';
     const object = await temporal.workflow.getHandle(workflowId).query<ManagedObject>(QUERY.status);
-    if (state === 'RUNNING' || isFinal(object.status.phase)) return object;
-    const message = 'Its workflow was terminated. A worker undoes its cordons and taints.';
-    return { ...object, status: { ...object.status, phase: 'Failed', message, waitingFor: [] } };
+    return state === 'RUNNING' ? object : asEnded(object);
   };
   return temporal.withDeadline(Date.now() + WORKER_TIMEOUT_MS, read).catch(() => undefined);
 }

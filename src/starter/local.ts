@@ -9,7 +9,6 @@ import { type ObjectRef, refText } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import { QUERY, SIGNAL } from '../api/messages.ts';
 import type { Driver } from '../api/nodes/coordination.ts';
-import { isFinal } from '../api/status.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/config.ts';
 import { shellWord, some } from '../rules/text.ts';
@@ -43,6 +42,8 @@ export class LocalTemporal {
   /** What this command has to stop, last started first. Empty unless it is the host. */
   private readonly hosted: (() => Promise<unknown>)[] = [];
   private readonly driven = new Set<string>();
+  /** Of `driven`, those that another command had running when this one came. */
+  private readonly joined = new Set<string>();
   private readonly leaving = new AbortController();
   private succession?: Promise<void>;
 
@@ -77,6 +78,8 @@ export class LocalTemporal {
 
   async drive(ref: ObjectRef): Promise<void> {
     const workflowId = actorId(this.options.taskQueue, ref);
+    if (!this.isHost && !this.driven.has(workflowId) && !(await this.isStill(workflowId)))
+      this.joined.add(workflowId);
     this.driven.add(workflowId);
     await this.setSuspended(workflowId, false);
   }
@@ -84,7 +87,6 @@ export class LocalTemporal {
   async leave(): Promise<void> {
     this.leaving.abort();
     await this.succession;
-    if (!this.isHost) return;
     try {
       await this.suspendAndTell();
     } catch (error) {
@@ -179,7 +181,9 @@ export class LocalTemporal {
   }
 
   private async setSuspended(workflowId: string, isSuspended: boolean): Promise<void> {
-    await unlessGone(this.temporal.workflow.getHandle(workflowId).signal(SIGNAL.suspend, isSuspended));
+    await unlessGone(
+      this.temporal.workflow.getHandle(workflowId).signal(SIGNAL.suspend, { suspended: isSuspended }),
+    );
   }
 
   /** This installation's rollouts that may have marks in the cluster. */
@@ -192,34 +196,33 @@ export class LocalTemporal {
     return gate.rollouts.filter(({ installation }) => installation.id === id);
   }
 
-  private async untilStill(workflowId: string): Promise<void> {
-    const { temporal } = this;
-    for (const deadline = Date.now() + SUSPEND_TIMEOUT_MS; Date.now() < deadline; await delay(100)) {
-      const ask = (): Promise<ManagedObject> => temporal.workflow.getHandle(workflowId).query(QUERY.status);
-      const status = (await temporal.withDeadline(deadline, ask).catch(() => undefined))?.status;
-      if (!status || isFinal(status.phase)) return;
-      if (status.waitingFor.some(({ reason }) => reason === 'Paused' || reason === 'Suspended')) return;
-    }
+  /** True when it is not running, or is doing nothing. */
+  private async isStill(workflowId: string): Promise<boolean> {
+    const { temporal, options } = this;
+    if ((await stateOf({ ...options, temporal }, workflowId)) !== 'RUNNING') return true;
+    const { status } = await temporal.workflow.getHandle(workflowId).query<ManagedObject>(QUERY.status);
+    return status.waitingFor.some(({ reason }) => reason === 'Paused' || reason === 'Suspended');
+  }
+
+  private async suspend(workflowId: string): Promise<void> {
+    const deadline = Date.now() + SUSPEND_TIMEOUT_MS;
+    await this.temporal.withDeadline(deadline, async () => {
+      await this.setSuspended(workflowId, true);
+      while (!(await this.isStill(workflowId)) && Date.now() < deadline) await delay(100);
+    });
   }
 
   /** Stops evictions and deadlines, and withdraws queued nodes, so that nothing runs out while nobody is here. */
   private async suspendAndTell(): Promise<void> {
     const { layer, kube } = this.place;
-    const suspend = async (workflowId: string): Promise<void> => {
-      await this.setSuspended(workflowId, true);
-      await this.untilStill(workflowId);
-    };
-    // Ours first, which needs nothing of the cluster.
-    for (const workflowId of this.driven) {
-      if ((await stateOf({ ...this.options, temporal: this.temporal }, workflowId)) === 'RUNNING')
-        await suspend(workflowId);
-    }
-    await Promise.all(
-      (await this.running())
-        .filter(({ workflowId }) => !this.driven.has(workflowId))
-        .map(({ workflowId }) => suspend(workflowId)),
-    );
-    const suspended = await this.running();
+    const isOursToStop = (workflowId: string): boolean =>
+      this.isHost || (this.driven.has(workflowId) && !this.joined.has(workflowId));
+    const stoppable = async (): Promise<Running[]> =>
+      (await this.running()).filter(({ workflowId }) => isOursToStop(workflowId));
+    // What this command drove goes first, since that needs nothing of the cluster.
+    await Promise.all([...this.driven].filter(isOursToStop).map((workflowId) => this.suspend(workflowId)));
+    await Promise.all((await stoppable()).map(({ workflowId }) => this.suspend(workflowId)));
+    const suspended = await stoppable();
     const nodes = suspended.length > 0 ? await layer.listNodes(kube) : [];
     for (const rollout of suspended.map((entry) => refText(entry.rollout))) {
       const cordoned = nodes

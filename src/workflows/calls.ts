@@ -10,6 +10,7 @@ import {
   sleep,
 } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.ts';
+import { isMapping } from '../api/manifest.ts';
 import { type Looked, type Progress, SIGNAL } from '../api/messages.ts';
 import { WAIT_REASONS, type Wait, type WaitingFor } from '../api/status.ts';
 import { withSince } from '../rules/status.ts';
@@ -54,13 +55,24 @@ function troubleIn(error: unknown, summary: string): Wait[] {
   return [{ object: 'cluster', reason, message: `${summary}: ${explain(error)}` }];
 }
 
+/** The UI offers these signals too. One sent by hand, without `field`, must not wedge the workflow. */
+export function onInternalSignal<T>(
+  name: string,
+  field: keyof T & string,
+  handle: (input: T, requestId?: unknown) => void | Promise<void>,
+): void {
+  const guarded = (input: unknown, requestId?: unknown): void | Promise<void> =>
+    isMapping(input) && field in input ? handle(input as T, requestId) : undefined;
+  setHandler(defineSignal<[unknown, unknown?]>(name), guarded, { description: 'Internal.' });
+}
+
 /** The activity calls of one workflow, and what they are waiting for. */
 export class Calls {
   private readonly waits = new Map<object, WaitingFor[]>();
   private listener?: (progress: Progress) => void;
 
   constructor(onDetail?: (detail: unknown) => void) {
-    setHandler(defineSignal<[Progress]>(SIGNAL.progress), (progress) => {
+    onInternalSignal<Progress>(SIGNAL.progress, 'waits', (progress) => {
       if (progress.detail) onDetail?.(progress.detail);
       this.listener?.(progress);
     });

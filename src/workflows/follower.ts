@@ -15,7 +15,8 @@ import type { ManagedObject, Manifest } from '../api/manifest.ts';
 import { CONTROLS, FAILURE, SIGNAL } from '../api/messages.ts';
 import type { Named } from '../api/metadata.ts';
 import { isFinal } from '../api/status.ts';
-import { Calls, inBackground, onCancel, unlessEnded } from './calls.ts';
+import { asEnded } from '../rules/status.ts';
+import { Calls, inBackground, onCancel, onInternalSignal, unlessEnded } from './calls.ts';
 import { answerQueries, CONTROL_DESCRIPTIONS } from './controls.ts';
 import { endAs } from './failures.ts';
 
@@ -54,7 +55,7 @@ export function follow(manifest: Named<Manifest>, carried?: FollowerState): Prom
     });
 
   answerQueries(() => state.follows);
-  setHandler(defineSignal<[ManagedObject]>(SIGNAL.mirror), (object) => {
+  onInternalSignal<ManagedObject>(SIGNAL.mirror, 'status', (object) => {
     state.follows = object;
     // The actor may be long in giving its verdict, and can be controlled meanwhile.
     hasJoined = true;
@@ -98,13 +99,7 @@ export function follow(manifest: Named<Manifest>, carried?: FollowerState): Prom
         continue;
       const last = await calls.quick('Look up the actor', (a) => a.lastWordOf(actor.workflowId));
       if (!last || state.follows !== seen) continue;
-      const { object = seen } = last;
-      const status = {
-        ...object.status,
-        phase: 'Failed',
-        message: `The workflow ${actor.workflowId} was terminated.`,
-      } as const;
-      state.follows = isFinal(object.status.phase) ? object : { ...object, status };
+      state.follows = asEnded(last.object ?? seen);
     }
   });
 }

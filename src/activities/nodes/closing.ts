@@ -3,7 +3,7 @@ import { refText } from '../../api/kinds.ts';
 import type { Driver } from '../../api/nodes/coordination.ts';
 import type { RolloutManifest, RolloutStatus } from '../../api/nodes/rollout.ts';
 import { NODES } from '../../kube/resources.ts';
-import type { RolloutEntry } from '../../rules/nodes/gate.ts';
+import type { Gate, RolloutEntry } from '../../rules/nodes/gate.ts';
 import { undo } from '../../rules/nodes/marks.ts';
 import { toNode } from '../../rules/nodes/node.ts';
 import { concluded, tallyFields, tallyOf } from '../../rules/nodes/tally.ts';
@@ -11,7 +11,7 @@ import { some } from '../../rules/text.ts';
 import { unlessGone, untilClosed } from '../actors.ts';
 import { refusal } from '../failures.ts';
 import type { Scope } from '../scope.ts';
-import { changeGate, isDriving, readGate } from './gate-store.ts';
+import { changeGate, isSuperseded, readGate } from './gate-store.ts';
 import { editNode, editNodes, listNodes } from './node-edits.ts';
 import { readNodes, readRecord, type StoredRecord, writeRecord } from './record-store.ts';
 
@@ -24,7 +24,7 @@ async function leave({ kube }: Scope, driver: Driver, conclude: Conclusion): Pro
     listNodes(kube),
     readRecord(kube, driver.rollout),
   ]);
-  if (!isDriving(gate, driver)) return;
+  if (isSuperseded(gate, driver)) return;
   await editNodes(kube, nodes, undo(refText(driver.rollout)));
   if (record?.driver.runId === driver.runId)
     await writeRecord(kube, { ...record, ...(await conclude(record)) }, record);
@@ -102,6 +102,21 @@ async function unlockFrom(scope: Scope, entry: RolloutEntry, nodeName: string): 
   return `${released} It still holds ${stillHeld}.`;
 }
 
+function isForeign({ installation }: Scope, entry: RolloutEntry): boolean {
+  return entry.installation.id !== installation.id;
+}
+
+/** A foreign rollout that died before its first mark or after its last, and still locks its name. */
+async function findIdle(scope: Scope, gate: Gate, nodeName: string): Promise<RolloutEntry | undefined> {
+  for (const entry of gate.rollouts) {
+    if (!isForeign(scope, entry) || gate.nodes.some(({ runId }) => runId === entry.runId)) continue;
+    const record = await readRecord(scope.kube, entry.rollout);
+    if (record?.driver.runId !== entry.runId) return entry;
+    if ((await readNodes(scope.kube, record)).some(({ name }) => name === nodeName)) return entry;
+  }
+  return undefined;
+}
+
 /** Takes a node from the rollout of another installation that holds it or, failing that, has marked it. */
 export async function unlockNode(scope: Scope, nodeName: string): Promise<string> {
   const [gate, raw] = await Promise.all([readGate(scope.kube), scope.kube.find(NODES, { name: nodeName })]);
@@ -110,7 +125,9 @@ export async function unlockNode(scope: Scope, nodeName: string): Promise<string
   const entries = gate.rollouts.filter((entry) =>
     holder ? entry.runId === holder.runId : marks[refText(entry.rollout)],
   );
-  const foreign = entries.find(({ installation }) => installation.id !== scope.installation.id);
+  const foreign =
+    entries.find((entry) => isForeign(scope, entry)) ??
+    (holder ? undefined : await findIdle(scope, gate, nodeName));
   if (foreign) return unlockFrom(scope, foreign, nodeName);
   if (!entries[0]) throw refusal(`No rollout holds ${nodeName}.`);
   const rollout = refText(entries[0].rollout);

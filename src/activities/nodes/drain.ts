@@ -2,7 +2,7 @@ import { refText } from '../../api/kinds.ts';
 import type { Looked } from '../../api/messages.ts';
 import type { Strategy } from '../../api/nodes/strategy.ts';
 import type { Wait, WaitReason } from '../../api/status.ts';
-import { planPass } from '../../rules/nodes/eviction-pass.ts';
+import { type PassInput, planPass } from '../../rules/nodes/eviction-pass.ts';
 import { readyCount, type Workload } from '../../rules/nodes/health.ts';
 import { type Inventory, noteOf, type PodNote } from '../../rules/nodes/inventory.ts';
 import { type Node, sameNode } from '../../rules/nodes/node.ts';
@@ -28,8 +28,8 @@ const ROUTINE: WaitReason[] = ['PodTerminating', 'Pacing', 'JobRunning', 'DoNotD
 class Drain {
   private readonly notes: Map<string, PodNote>;
   private readonly workloads: Map<string, Workload>;
-  /** By controller: its pods that came after the cordon, in order. */
-  private readonly arrivals = new Map<string, string[]>();
+  /** By UID: the pods that came after the cordon, and how many returns led up to each. */
+  private readonly arrivals = new Map<string, { owner: string; returns: number }>();
   private readonly evictor: Evictor;
   private readonly judgePods: ReturnType<typeof judge>;
 
@@ -93,15 +93,18 @@ class Drain {
 
     const judged = await this.survey(node, watches.pods.by('node', node.name));
     const namespaces = [...new Set(judged.map(({ pod }) => pod.namespace))];
-    const pass = planPass({
+    const input: PassInput = {
       pods: judged,
       budgets: namespaces.flatMap((namespace) => watches.budgets.by('namespace', namespace)),
       attempts: this.evictor.attempts,
       turns: budgetTurns,
       hasRecovered: this.task.strategy.pace ? (key) => this.hasRecovered(key) : undefined,
       now: Date.now(),
-    });
+    };
+    let pass = planPass(input);
     for (const eviction of pass.evict) this.evictor.send(eviction, wake);
+    // A pod that is being asked for again still waits for what it did before.
+    if (pass.evict.length > 0) pass = planPass(input);
     for (const { pod, reason, message } of pass.waits) {
       if (!ROUTINE.includes(reason)) this.amend(pod.uid, { state: 'stuck', reason: message });
     }
@@ -115,7 +118,13 @@ class Drain {
 
     const live = await this.survey(node, await listPodsOn(kube, node));
     const isEmpty = live.every(({ fate }) => fate.kind === 'ignore' || fate.kind === 'sweep');
-    return isEmpty ? { done: this.inventory() } : { waits: [] };
+    if (!isEmpty) return { waits: [] };
+    // A kubelet marks a pod as finished just before it is gone, and finished pods are not waited for.
+    for (const { pod, fate } of live) {
+      if (fate.kind === 'sweep' && (pod.terminating || this.wasSent(pod.uid)))
+        this.amend(pod.uid, { state: 'evicted' });
+    }
+    return { done: this.inventory() };
   }
 
   /** The watch does not show our cordon: it is behind, or the node has vanished or been taken from us. */
@@ -129,7 +138,7 @@ class Drain {
     if (!node.marks[refText(driver.rollout)]?.draining) throw lostItsPlace(driver);
     if (node.unschedulable) return { waits: [] };
     // Whoever did that may need the node; cordoning it again would be fighting them.
-    const message = `was uncordoned by someone else, so evictions have stopped. Run "kubectl cordon ${ref.name}", or skip it`;
+    const message = `was uncordoned by someone else, so evictions have stopped. Skip it, or run "kubectl cordon ${ref.name}"; that cordon is then yours to lift`;
     return { waits: [{ object: `node/${ref.name}`, reason: 'NodeUncordoned', message }] };
   }
 
@@ -161,15 +170,25 @@ class Drain {
     });
   }
 
-  /** How many late pods of the same controller had been evicted when this one came. */
+  /**
+   * The length of the chain that this pod ends: evicted, back, evicted, back. It is settled when the
+   * pod is first seen, so pods that came together are not taken for each other's successors.
+   */
   private returnsBefore(pod: Pod): number {
-    const owner = `${pod.namespace}/${pod.controller?.kind}/${pod.controller?.name}`;
-    const siblings = this.arrivals.get(owner) ?? [];
-    this.arrivals.set(owner, siblings.includes(pod.uid) ? siblings : [...siblings, pod.uid]);
-    const before = siblings.includes(pod.uid) ? siblings.slice(0, siblings.indexOf(pod.uid)) : siblings;
-    return pod.controller && !this.evictor.attempts.has(pod.uid)
-      ? before.filter((uid) => this.evictor.attempts.has(uid)).length
-      : 0;
+    const known = this.arrivals.get(pod.uid);
+    if (known) return known.returns;
+    const owner = pod.controller ? `${pod.namespace}/${pod.controller.kind}/${pod.controller.name}` : pod.uid;
+    const evicted = [...this.arrivals].filter(
+      ([uid, arrival]) => arrival.owner === owner && this.wasSent(uid),
+    );
+    const returns = Math.max(0, ...evicted.map(([, arrival]) => arrival.returns + 1));
+    this.arrivals.set(pod.uid, { owner, returns });
+    return returns;
+  }
+
+  /** A successor can be seen before the answer to the eviction, so one under way counts. */
+  private wasSent(uid: string): boolean {
+    return (this.evictor.attempts.get(uid)?.state ?? 'refused') !== 'refused';
   }
 
   private amend(uid: string, change: Partial<PodNote>): void {
@@ -178,9 +197,7 @@ class Drain {
   }
 
   private hasRecovered(key: string): boolean {
-    const isLeaving = ({ uid }: Pod): boolean =>
-      (this.evictor.attempts.get(uid)?.state ?? 'refused') !== 'refused';
-    const remaining = this.scope.watches.pods.by('workload', key).filter((pod) => !isLeaving(pod));
+    const remaining = this.scope.watches.pods.by('workload', key).filter(({ uid }) => !this.wasSent(uid));
     return readyCount(remaining) >= (this.workloads.get(key)?.ready ?? 0);
   }
 }

@@ -68,3 +68,8 @@ export function isDriving(gate: Gate, driver: Driver): boolean {
 export function lostItsPlace(driver: Driver): Error {
   return refusal(`${refText(driver.rollout)} no longer has its place in the node gate: it was unlocked.`);
 }
+
+/** It was unlocked, and the marks under its rollout's name are now another attempt's. */
+export function isSuperseded(gate: Gate, driver: Driver): boolean {
+  return entryFor(gate, driver.rollout) !== undefined && !isDriving(gate, driver);
+}

@@ -2,11 +2,11 @@
 import { refText } from '../../api/kinds.ts';
 import type { Driver, NodeRef, Outcome, QueuedNode } from '../../api/nodes/coordination.ts';
 import { decideGate, type GateDecision, type GateRequest, RENEWAL_MS } from '../../rules/nodes/gate.ts';
-import { shield, softTaint, undo } from '../../rules/nodes/marks.ts';
+import { finish, shield, softTaint, undo } from '../../rules/nodes/marks.ts';
 import { inService } from '../../rules/nodes/node.ts';
 import { canonical } from '../../rules/text.ts';
 import type { Scope } from '../scope.ts';
-import { changeGate, isDriving, lostItsPlace, readGate } from './gate-store.ts';
+import { changeGate, isDriving, isSuperseded, lostItsPlace, readGate } from './gate-store.ts';
 import { editNode, editNodes, listNodes, readNode } from './node-edits.ts';
 import { readNodes, type SelectionRef, writeOutcomes } from './record-store.ts';
 
@@ -55,11 +55,9 @@ export async function shieldNewNodes(
     .filter((node) => isNew(node) && inService(node) && edit(node));
   if (exposed.length === 0) return;
   const selected = new Set((await readNodes(kube, record)).map(({ uid }) => uid));
-  await editNodes(
-    kube,
-    exposed.filter(({ uid }) => !selected.has(uid)),
-    edit,
-  );
+  const unselected = exposed.filter(({ uid }) => !selected.has(uid));
+  if (unselected.length > 0 && isDriving(await readGate(kube), record.driver))
+    await editNodes(kube, unselected, edit);
 }
 
 export async function syncGate(
@@ -70,7 +68,7 @@ export async function syncGate(
   const controlPlane = candidates[0]?.controlPlane
     ? (await scope.watches.nodes.current(scope.signal)).by('role', 'control-plane')
     : [];
-  const { admitted, lost, waits } = await changeGate(scope.kube, (gate) => {
+  const { admitted, lost, waits, isStuck } = await changeGate(scope.kube, (gate) => {
     const entry = gate.rollouts.find(({ runId }) => runId === driver.runId);
     if (!entry) throw lostItsPlace(driver);
     if (stamp < entry.stamp) throw new Error('a later request has reached the node gate');
@@ -82,20 +80,23 @@ export async function syncGate(
     const needsRenewal = entry.claim && stamp - entry.stamp > RENEWAL_MS / 2;
     return isSame && !needsRenewal ? { ...decision, gate } : decision;
   });
-  return { admitted, lost, waits };
+  return { admitted, lost, waits, isStuck };
 }
 
 /**
- * Records how nodes ended. A node that did not complete is restored here as well as by its child,
- * which may have been terminated, or never have started.
+ * Records how nodes ended. A completed node's marks go only now that its report is in history. Any
+ * other is restored here as well as by its child, which may have been terminated, or never have started.
  */
 export async function recordOutcomes(
   { kube }: Scope,
   { driver, ended }: { driver: Driver; ended: { node: QueuedNode; outcome: Outcome }[] },
 ): Promise<void> {
-  const unfinished = ended.filter(({ outcome }) => outcome.phase !== 'Completed');
-  if (unfinished.length > 0 && !isDriving(await readGate(kube), driver)) return;
-  for (const { node } of unfinished) await editNode(kube, node, undo(refText(driver.rollout)));
+  if (isSuperseded(await readGate(kube), driver)) return;
+  const rollout = refText(driver.rollout);
+  const edits = ended.map(({ node, outcome }) =>
+    editNode(kube, node, (outcome.phase === 'Completed' ? finish : undo)(rollout)),
+  );
+  await Promise.all(edits);
   await writeOutcomes(kube, ended);
 }
 

@@ -11,13 +11,13 @@ import type { Workload } from '../../rules/nodes/health.ts';
 import { type Inventory, noteOf } from '../../rules/nodes/inventory.ts';
 import * as marks from '../../rules/nodes/marks.ts';
 import { sameNode } from '../../rules/nodes/node.ts';
-import { podText } from '../../rules/nodes/pod.ts';
-import { fateOf } from '../../rules/nodes/pod-fate.ts';
+import { isFinished, type Pod, podText } from '../../rules/nodes/pod.ts';
+import { fateOf, stays } from '../../rules/nodes/pod-fate.ts';
 import type { Scope } from '../scope.ts';
 import { source, waitUntil } from '../waiting.ts';
-import { entryFor, lostItsPlace, readGate } from './gate-store.ts';
+import { isSuperseded, lostItsPlace, readGate } from './gate-store.ts';
 import { editNode, patchNode, readNode } from './node-edits.ts';
-import { countWorkloads, judge } from './survey.ts';
+import { countWorkloads, judge, listPodsOn } from './survey.ts';
 
 export interface NodeTask {
   driver: Driver;
@@ -92,6 +92,17 @@ export async function cordonNode(
   };
 }
 
+/** By live reads. `tolerated` are the UIDs of pods that the drain has decided to leave. */
+export async function isStillDrained(
+  { kube }: Scope,
+  input: { node: NodeRef; tolerated: string[] },
+): Promise<boolean> {
+  const [node, pods] = await Promise.all([readNode(kube, input.node), listPodsOn(kube, input.node)]);
+  const isHarmless = (pod: Pod): boolean =>
+    stays(pod) !== undefined || isFinished(pod) || input.tolerated.includes(pod.uid);
+  return !node || (node.unschedulable && pods.every(isHarmless));
+}
+
 export async function labelNode(scope: Scope, task: NodeTask): Promise<void> {
   await editHeldNode(scope, task, marks.labelDrained(refText(task.driver.rollout), Date.now()));
 }
@@ -112,13 +123,7 @@ export async function deleteNode({ kube }: Scope, { driver, node }: NodeTask): P
   });
 }
 
-export async function finishNode({ kube }: Scope, { driver, node }: NodeTask): Promise<void> {
-  await editNode(kube, node, marks.finish(refText(driver.rollout)));
-}
-
-/** Undoes our marks, unless the rollout was unlocked and another attempt has made them since. */
 export async function restoreNode({ kube }: Scope, { driver, node }: NodeTask): Promise<void> {
-  const current = entryFor(await readGate(kube), driver.rollout);
-  if (current && current.runId !== driver.runId) return;
-  await editNode(kube, node, marks.undo(refText(driver.rollout)));
+  if (!isSuperseded(await readGate(kube), driver))
+    await editNode(kube, node, marks.undo(refText(driver.rollout)));
 }

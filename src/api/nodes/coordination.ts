@@ -48,6 +48,8 @@ export interface Outcome {
   message: string;
 }
 
+export const TERMINATED: Outcome = { phase: 'Failed', message: 'Its workflow was terminated.' };
+
 /** The whole of what a child has to tell its rollout; a later one replaces an earlier one. */
 export interface Report {
   nodeUID: string;

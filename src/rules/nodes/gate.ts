@@ -41,6 +41,8 @@ export interface NodeEntry extends SelectedNode {
   runId: string;
   /** False while paused or failed: it still takes a place, but holds back no lower priority. */
   active: boolean;
+  /** It has failed and is out of service, so its place will not come free while its rollout runs. */
+  stranded?: boolean;
 }
 
 export interface Gate {
@@ -53,7 +55,7 @@ export type Candidate = SelectedNode & { workflowId: string };
 /** All that a rollout wants of the gate. A node that it held and leaves out of `holds` is released. */
 export interface GateRequest {
   stamp: number;
-  holds: { uid: string; active: boolean }[];
+  holds: Pick<NodeEntry, 'uid' | 'active' | 'stranded'>[];
   /** Free to start as far as the rollout itself is concerned: in order, and all of one tier. */
   candidates: Candidate[];
   limit: number;
@@ -65,6 +67,8 @@ export interface GateDecision {
   /** Nodes that the rollout believes it holds, and `unlock` has taken from it. */
   lost: string[];
   waits: Wait[];
+  /** Stranded nodes alone keep every candidate from starting. */
+  isStuck: boolean;
 }
 
 type Refusal = { reason: WaitReason; message: string };
@@ -94,6 +98,7 @@ function holders(held: NodeEntry[], gate: Gate, me: RolloutEntry): string {
 
 function isReady(claim: Claim, { nodes }: Gate): boolean {
   if (claim.controlPlane && nodes.some((node) => node.controlPlane)) return false;
+  if (nodes.filter((node) => node.stranded).length >= claim.limit) return false;
   return claim.nodes.some((uid) => !nodes.some((node) => node.uid === uid));
 }
 
@@ -143,6 +148,10 @@ function refusal(node: Candidate, claim: Claim, gate: Gate, me: RolloutEntry): R
   );
 }
 
+function isBehindItself({ nodes }: Gate, me: RolloutEntry): boolean {
+  return nodes.some(({ active }) => active) && nodes.every(({ runId }) => runId === me.runId);
+}
+
 /**
  * Releases, admits and queues in one step, so no other rollout can slip in between one node and the
  * next. `entry` is the caller's own; `controlPlane` is every control-plane node.
@@ -160,12 +169,14 @@ export function decideGate(
     nodes: before.nodes.flatMap((held) => {
       if (held.runId !== me.runId) return held;
       const hold = holds.find(({ uid }) => uid === held.uid);
-      return hold ? { ...held, active: hold.active } : [];
+      return hold ? { ...held, active: hold.active, stranded: hold.stranded } : [];
     }),
   };
   const holder = (uid: string): string | undefined => gate.nodes.find((held) => held.uid === uid)?.runId;
-  const lost = holds.map(({ uid }) => uid).filter((uid) => holder(uid) !== me.runId);
-  const decision: GateDecision = { gate, admitted: [], lost, waits: [] };
+  const lost = holds
+    .filter(({ uid, stranded }) => !stranded && holder(uid) !== me.runId)
+    .map(({ uid }) => uid);
+  const decision: GateDecision = { gate, admitted: [], lost, waits: [], isStuck: false };
   const [head] = candidates;
   if (!head) return decision;
 
@@ -179,7 +190,7 @@ export function decideGate(
     limit,
     nodes: [],
   };
-  const queued: Candidate[] = [];
+
   for (const node of candidates) {
     const unsafe = controlPlaneRefusal(node, controlPlane);
     const refused = unsafe ?? refusal(node, claim, gate, me);
@@ -191,14 +202,18 @@ export function decideGate(
       continue;
     }
     me.claim = claim;
-    if (!unsafe) queued.push(node);
+
     // Waiting behind its own nodes is the rollout's ordinary progress, and not worth a line.
-    const isOrdinary =
-      !unsafe && gate.nodes.length > 0 && gate.nodes.every(({ runId }) => runId === me.runId);
+    const isOrdinary = !unsafe && isBehindItself(gate, me);
     if (!isOrdinary && decision.waits.length === 0)
       decision.waits.push({ object: `node/${node.name}`, ...refused });
     if (!unsafe && refused.reason !== 'NodeBusy') break;
   }
-  claim.nodes = queued.slice(-4).map(({ uid }) => uid);
+  const queued = candidates
+    .filter((node) => holder(node.uid) !== me.runId && !controlPlaneRefusal(node, controlPlane))
+    .map(({ uid }) => uid);
+  claim.nodes = [...queued.filter((uid) => !holder(uid)), ...queued.filter(holder)].slice(0, 8);
+  const atBest: Gate = { rollouts: [], nodes: gate.nodes.filter(({ stranded }) => stranded) };
+  decision.isStuck = candidates.every((node) => refusal(node, claim, atBest, me));
   return decision;
 }

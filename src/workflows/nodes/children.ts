@@ -1,16 +1,15 @@
-import {
-  condition,
-  defineSignal,
-  getExternalWorkflowHandle,
-  setHandler,
-  sleep,
-  startChild,
-} from '@temporalio/workflow';
+import { condition, getExternalWorkflowHandle, sleep, startChild } from '@temporalio/workflow';
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
 import { SIGNAL } from '../../api/messages.ts';
-import type { Assignment, Directive, Outcome, Report } from '../../api/nodes/coordination.ts';
+import {
+  type Assignment,
+  type Directive,
+  type Outcome,
+  type Report,
+  TERMINATED,
+} from '../../api/nodes/coordination.ts';
 import { replacementManifest } from '../../rules/nodes/replacement.ts';
-import { inBackground, unlessEnded } from '../calls.ts';
+import { inBackground, onInternalSignal, unlessEnded } from '../calls.ts';
 import { type Child, isHalted, type RolloutState, strategyOf } from './rollout-state.ts';
 
 const CANCEL = 'cancel';
@@ -28,7 +27,7 @@ export class Children {
     private readonly wake: () => void,
   ) {
     for (const child of state.children) this.told.set(child, '');
-    setHandler(defineSignal<[Report]>(SIGNAL.report), (report) => this.hear(report));
+    onInternalSignal<Report>(SIGNAL.report, 'nodeUID', (report) => this.hear(report));
     // Apart from the main loop, so that a pause gets through while that waits for the API server.
     inBackground(() => this.keepInformed());
   }
@@ -47,7 +46,7 @@ export class Children {
           staticSummary: `Replace ${node.name}`,
         });
         this.told.set(child, JSON.stringify(assignment.directive));
-        handle.result().catch(() => this.presumeTerminated(child));
+        handle.result().catch(() => this.presumeEnded(child, TERMINATED));
         return;
       } catch (error) {
         if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
@@ -62,16 +61,22 @@ export class Children {
   }
 
   /** A child that ends by itself reports first, so this changes nothing for one that did. */
-  presumeTerminated(child: Child): void {
-    const outcome: Outcome = { phase: 'Failed', message: 'Its workflow was terminated.' };
+  presumeEnded(child: Child, outcome: Outcome): void {
     this.hear({ nodeUID: child.node.uid, step: 'Restoring', waitingFor: [], paused: false, outcome });
   }
 
   private hear(report: Report): void {
     const { state } = this;
-    const child = state.children.find(({ node }) => node.uid === report?.nodeUID);
+    const child = state.children.find(({ node }) => node.uid === report.nodeUID);
     if (!child || child.report?.outcome) return;
+    // Someone cancelled the child alone, which is a failure as far as `onFailure` is concerned.
+    if (report.outcome?.phase === 'Cancelled' && !state.stop) report.outcome.phase = 'Failed';
     child.report = report;
+    this.actOn(child, report);
+  }
+
+  private actOn(child: Child, report: Report): void {
+    const { state } = this;
     // A stall from before the last resume is being retried already.
     const hasStalled = report.stalled?.resumes === state.resumes && !child.skipped;
     if (hasStalled && !state.paused) Object.assign(state, { paused: true, pausedByFailure: true });

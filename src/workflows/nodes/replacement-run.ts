@@ -1,4 +1,4 @@
-import { defineSignal, getExternalWorkflowHandle, setHandler } from '@temporalio/workflow';
+import { getExternalWorkflowHandle } from '@temporalio/workflow';
 import { refText } from '../../api/kinds.ts';
 import { SIGNAL } from '../../api/messages.ts';
 import type {
@@ -13,7 +13,7 @@ import type { NodeReplacement, ReplacementManifest, Step } from '../../api/nodes
 import { type Condition, timestampOf, type Wait, type WaitingFor } from '../../api/status.ts';
 import { type Inventory, mergeInventories, podFields } from '../../rules/nodes/inventory.ts';
 import { mostPressing, withCondition } from '../../rules/status.ts';
-import { Calls, unlessEnded } from '../calls.ts';
+import { Calls, onInternalSignal, unlessEnded } from '../calls.ts';
 import { answerControls, answerQueries, type Answers, refuse, refuseOtherSignals } from '../controls.ts';
 import { Outbox } from '../outbox.ts';
 import { Standing } from '../standing.ts';
@@ -50,8 +50,9 @@ export class Replacement {
       isUrgent: (report, last) =>
         report.paused !== (last?.paused ?? false) || report.stalled?.resumes !== last?.stalled?.resumes,
     });
-    setHandler(
-      defineSignal<[Directive]>(SIGNAL.directive),
+    onInternalSignal<Directive>(
+      SIGNAL.directive,
+      'strategy',
       (next) => void (this.supervisor.directive = next),
     );
     answerQueries(() => this.object());

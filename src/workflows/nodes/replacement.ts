@@ -42,13 +42,19 @@ async function awaitVolumes(run: Replacement): Promise<void> {
   await run.calls.wait('Wait for volumes to detach', (a) => a.awaitDetachment(run.node), { glance: true });
 }
 
+/** What follows may take the machine away, and a pause or a slow volume can have let pods back on. */
+async function confirmDrained(run: Replacement, strategy: Strategy): Promise<void> {
+  const { calls, node, inventory } = run;
+  const tolerated = inventory.pods.filter(({ state }) => state === 'ignored').map(({ uid }) => uid);
+  if (await calls.quick('Confirm that the node is empty', (a) => a.isStillDrained({ node, tolerated })))
+    return;
+  await evict(run, strategy);
+  await awaitVolumes(run);
+}
+
 async function afterDrain(run: Replacement, strategy: Strategy): Promise<void> {
   const { calls, driver, node } = run;
-  if (strategy.afterDrain === 'Delete') {
-    // Deleting a Node kills its pods, and one may have come since the drain ended.
-    await evict(run, strategy);
-    await awaitVolumes(run);
-  }
+  if (strategy.afterDrain !== 'Uncordon') await confirmDrained(run, strategy);
   run.step = 'AfterDrain';
   switch (strategy.afterDrain) {
     case 'Keep':
@@ -72,14 +78,14 @@ async function awaitWorkloads(run: Replacement): Promise<void> {
 }
 
 async function replace(run: Replacement): Promise<Outcome> {
-  const { supervisor, calls, driver, node } = run;
+  const { supervisor } = run;
   const drainTime = new Deadline('drainTimeout');
   if (!(await supervisor.run(drainTime, (strategy) => checkAndCordon(run, strategy)))) return VANISHED;
   await supervisor.run(drainTime, (strategy) => evict(run, strategy));
   await supervisor.run(drainTime, () => awaitVolumes(run));
   await supervisor.run(new Deadline('drainTimeout'), (strategy) => afterDrain(run, strategy));
   await supervisor.run(new Deadline('healthTimeout'), () => awaitWorkloads(run));
-  await CancellationScope.nonCancellable(() => calls.quick('Finish', (a) => a.finishNode({ driver, node })));
+
   return { phase: 'Completed', message: 'The node is drained, and its workloads are Ready.' };
 }
 

@@ -8,6 +8,7 @@ import type { QueuedNode } from '../../api/nodes/coordination.ts';
 import { strategySchema } from '../../api/nodes/strategy.ts';
 import { sameSelection } from '../../rules/nodes/selection.ts';
 import { canonical, counted, shorten } from '../../rules/text.ts';
+import { onInternalSignal } from '../calls.ts';
 import { accept, answerControls, keepVerdict, refuse, reject } from '../controls.ts';
 import { explain } from '../failures.ts';
 import type { Rollout } from './rollout-run.ts';
@@ -147,10 +148,10 @@ export function answerRolloutSignals(run: Rollout): void {
   const thenWake = <T>(handle: () => T | Promise<T>): Promise<T> =>
     CancellationScope.nonCancellable(async () => handle()).finally(() => run.wake());
   answerControls(state, (name, input) => thenWake(() => control(run, name, input)));
-  setHandler(defineSignal<[ApplyRequest, string]>(SIGNAL.apply), async (request, requestId) => {
-    keepVerdict(state, requestId, await thenWake(() => join(state, request ?? {})));
+  onInternalSignal<ApplyRequest>(SIGNAL.apply, 'manifest', async (request, requestId) => {
+    keepVerdict(state, requestId, await thenWake(() => join(state, request)));
   });
-  setHandler(defineSignal<[boolean]>(SIGNAL.suspend), (suspended) => {
+  onInternalSignal<{ suspended: boolean }>(SIGNAL.suspend, 'suspended', ({ suspended }) => {
     state.suspended = suspended;
     run.wake();
   });

@@ -1,4 +1,4 @@
-import { CancellationScope, condition, sleep } from '@temporalio/workflow';
+import { CancellationScope, condition, sleep, workflowInfo } from '@temporalio/workflow';
 import type { SelectionRef } from '../../activities/nodes/record-store.ts';
 import type { Outcome } from '../../api/nodes/coordination.ts';
 import type { NodeRollout } from '../../api/nodes/rollout.ts';
@@ -76,7 +76,7 @@ export class Rollout {
   }
 
   async untilWoken(): Promise<void> {
-    await condition(() => this.isWoken);
+    await condition(() => this.isWoken || (workflowInfo().continueAsNewSuggested && !this.state.stop));
     this.isWoken = false;
   }
 

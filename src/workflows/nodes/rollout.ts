@@ -34,10 +34,8 @@ async function open(run: Rollout): Promise<void> {
   }
   const { tally, conditions, ...opened } = opening;
   Object.assign(state, { tally, conditions, opened });
-  await Promise.all([
-    calls.quick('Soft-taint the nodes to come', (a) => a.taintUpcoming(run.record())),
-    shieldNewNodes(run),
-  ]);
+  await calls.quick('Soft-taint the nodes to come', (a) => a.taintUpcoming(run.record()));
+  await shieldNewNodes(run);
 }
 
 /** A courtesy to the autoscaler, so it is never waited for, and is tried again at each check-up. */
@@ -50,10 +48,11 @@ async function checkUp(run: Rollout): Promise<void> {
   run.isCheckUpDue = false;
   // Temporal tells only the run that started a child of its end, and that may have been an earlier one.
   const ids = state.children.map(({ workflowId }) => workflowId);
-  const silenced =
-    ids.length > 0 ? await calls.quick('Look up the children', (a) => a.findSilenced(ids)) : [];
-  for (const child of state.children)
-    if (silenced.includes(child.workflowId)) children.presumeTerminated(child);
+  const ended = ids.length > 0 ? await calls.quick('Look up the children', (a) => a.findEnded(ids)) : {};
+  for (const child of state.children) {
+    const outcome = ended[child.workflowId];
+    if (outcome) children.presumeEnded(child, outcome);
+  }
   if (!state.stop && !isHalted(state)) await shieldNewNodes(run);
 }
 
@@ -110,17 +109,17 @@ async function startAdmittedNodes(run: Rollout): Promise<void> {
   const { state, calls, children } = run;
   const workflowIdOf = (node: QueuedNode): string =>
     actorId(workflowInfo().taskQueue, { kind: 'NodeReplacement', name: node.replacement });
-  const limit = (): number => limitOf(strategyOf(state), state.tally.selectedCount);
-  const { admitted, lost, waits } = await calls.quick('Ask the node gate', (a) => {
+
+  const { admitted, lost, waits, isStuck } = await calls.quick('Ask the node gate', (a) => {
     const isActive = !state.stop && !isHalted(state);
     const inProgress = state.children.map(({ node }) => node);
     return a.syncGate({
       driver: state.driver,
       stamp: Date.now(),
-      limit: limit(),
+      limit: limitOf(strategyOf(state), state.tally.selectedCount),
       holds: [
         ...inProgress.map(({ uid }) => ({ uid, active: isActive })),
-        ...state.stranded.map(({ uid }) => ({ uid, active: false })),
+        ...state.stranded.map(({ uid }) => ({ uid, active: false, stranded: true })),
       ],
       candidates: (isActive ? startable(state.queue, inProgress) : []).map((node) => ({
         ...node,
@@ -131,19 +130,14 @@ async function startAdmittedNodes(run: Rollout): Promise<void> {
   state.gateWaits = waits;
   if (lost.length > 0)
     run.stop({ phase: 'Failed', message: 'One of its nodes was unlocked from another installation.' });
-  if (
-    state.children.length === 0 &&
-    state.queue.length > 0 &&
-    state.stranded.length >= limit() &&
-    !isHalted(state)
-  ) {
+  if (isStuck && state.children.length === 0 && state.stranded.length > 0) {
     const names = some(
       state.stranded.map(({ name }) => name),
       20,
     );
     run.stop({
       phase: 'Failed',
-      message: `Failed nodes that are still out of service use up maxUnavailable: ${names}.`,
+      message: `No node can start, since failed nodes are still out of service: ${names}.`,
     });
   }
   // A pause or stop that came during the request has woken the loop, which gives these places back.
@@ -173,7 +167,8 @@ async function close(run: Rollout): Promise<void> {
   const result = { driver: state.driver, manifest: state.manifest, status };
   // A refusal comes before anything is written, and may be for want of the permissions that this needs.
   if (state.opened || outcome.phase === 'Cancelled') {
-    await calls.quick('Remove our taints and record the result', (a) => a.closeRollout(result));
+    // Not local: a workflow task can be lost and run again, and its earlier steps need the gate entry.
+    await calls.irreversible('Remove our taints and record the result', (a) => a.closeRollout(result));
   }
   state.final = status;
 }

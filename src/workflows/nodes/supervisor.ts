@@ -1,4 +1,4 @@
-import { ApplicationFailure, CancellationScope, condition, isCancellation } from '@temporalio/workflow';
+import { ApplicationFailure, CancellationScope, condition } from '@temporalio/workflow';
 import { milliseconds } from '../../api/duration.ts';
 import { FAILURE } from '../../api/messages.ts';
 import type { Directive, Report } from '../../api/nodes/coordination.ts';
@@ -6,7 +6,7 @@ import type { Strategy } from '../../api/nodes/strategy.ts';
 import { waitText } from '../../rules/summary.ts';
 import { canonical, some } from '../../rules/text.ts';
 import type { Calls } from '../calls.ts';
-import { explain } from '../failures.ts';
+import { applicationFailureIn, explain } from '../failures.ts';
 
 /** Time that several steps share. It runs only while one of them does, so a pause stops it. */
 export class Deadline {
@@ -61,19 +61,22 @@ export class Supervisor {
     const isOver = (): boolean =>
       hasEnded || this.directive.paused || canonical(this.directive.strategy) !== original;
 
-    let isInTime: boolean, waits: string[];
+    let isInTime: boolean, waits: string[], wasStopped: boolean;
     try {
       const remaining = Math.max(1, milliseconds(strategy[deadline.field]) - deadline.spentMs);
       isInTime = await condition(isOver, remaining, { summary: limit });
     } finally {
       waits = this.calls.waitingFor.map(waitText);
-      if (!hasEnded) scope.cancel();
+      wasStopped = !hasEnded;
+      if (wasStopped) scope.cancel();
       await work;
       deadline.spentMs += Date.now() - started;
     }
     const [result] = await work;
     if (result.status === 'fulfilled') return { value: result.value };
-    if (!isCancellation(result.reason)) return { failure: explain(result.reason) };
+    const failure = explain(result.reason);
+    // An activity that is asked to stop on a lost worker ends in a timeout, and not as cancelled.
+    if (!wasStopped || applicationFailureIn(result.reason)?.nonRetryable) return { failure };
     if (isInTime) return 'interrupted';
     return { failure: `The ${limit} passed${waits.length > 0 ? `, waiting for: ${some(waits, 3)}` : ''}.` };
   }

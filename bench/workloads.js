@@ -1,0 +1,12 @@
+import { numbered } from '../dist/lab/fleet.js';
+
+const apps = (count, replicas, budget) => numbered('app', count).map((name) => ({ name, replicas, budget }));
+
+export const WORKLOADS = {
+  budgets: {
+    title: '6 nodes, 6 apps x 12, budgets of 1',
+    nodes: 6,
+    apps: apps(6, 12, { maxUnavailable: 1 }),
+  },
+  bulk: { title: '3 nodes, 10 apps x 30, no budgets', nodes: 3, apps: apps(10, 30) },
+};

@@ -1,0 +1,432 @@
+import { DEPLOYMENTS, NODES, PODS } from '../../src/kube/resources.ts';
+import { podTemplate } from '../../src/lab/fleet.ts';
+import { eventually } from '../support/eventually.ts';
+import { CLOSED, OLD, rollout, useStage } from '../support/stage.ts';
+
+const stage = useStage();
+const NEVER_READY = { 'lab.theseus.dev/start': 'never' };
+
+function createWorkload(kind, name, app = {}, spec = {}) {
+  const template = podTemplate({ name, ...app });
+  const selector = kind === 'Job' ? undefined : { matchLabels: { app: name } };
+  return stage.create(kind === 'Job' ? 'batch/v1' : 'apps/v1', kind, {
+    metadata: { name },
+    spec: { selector, template, ...spec },
+  });
+}
+
+const serving = (app, nodes) => eventually(() => expect(stage.nodesOf(app)).toEqual(nodes));
+const patchPod = (pod, patch, subresource?) =>
+  stage.kube.patch(PODS, { ...pod.metadata, subresource }, patch);
+
+async function replacementStatus(actor) {
+  const { events } = await actor.handle.fetchHistory();
+  const started = events.find((event) => event.childWorkflowExecutionStartedEventAttributes);
+  const { workflowId } = started.childWorkflowExecutionStartedEventAttributes.workflowExecution;
+  return (await stage.temporal.workflow.getHandle(workflowId).query('status')).status;
+}
+
+describe('classes of pods', () => {
+  test('DaemonSet and mirror pods stay, finished pods never block, and the status lists each', async () => {
+    await stage.addNodes(['old-1'], { pool: 'old' });
+    await createWorkload('DaemonSet', 'agent');
+    await createWorkload(
+      'StatefulSet',
+      'db',
+      { podSpec: { volumes: [{ name: 'scratch', emptyDir: {} }] } },
+      { replicas: 1 },
+    );
+    await stage.barePod(
+      'static',
+      'old-1',
+      { annotations: { 'kubernetes.io/config.mirror': 'x' } },
+      { automountServiceAccountToken: undefined },
+    );
+    await stage.barePod('done', 'old-1', {
+      annotations: { 'lab.theseus.dev/exit': 'Succeeded', 'lab.theseus.dev/stop': 'never' },
+      finalizers: ['example.com/keep'],
+    });
+    await eventually(() => expect(stage.pods('done')[0].status.phase).toBe('Succeeded'));
+    await Promise.all([serving('agent', ['old-1']), serving('db', ['old-1'])]);
+    const agent = stage.pods('agent')[0].metadata.name;
+    await stage.addNodes(['new-1']);
+
+    const actor = await stage.start(rollout());
+    await actor.ends('Completed');
+
+    const status = await replacementStatus(actor);
+    expect(status).toMatchObject({
+      phase: 'Completed',
+      nodePodsCount: 4,
+      evictedPodsCount: 2,
+      ignoredPodsCount: 2,
+    });
+    expect(status.evictedPods.sort()).toEqual(['db-0', 'done']);
+    expect(status.nodePods.sort()).toEqual([agent, 'db-0', 'done', 'static']);
+    expect(status.ignoredPods).toEqual(
+      expect.arrayContaining([
+        { name: agent, reason: 'pod owned by a DaemonSet' },
+        { name: 'static', reason: 'mirror pod' },
+      ]),
+    );
+    expect(status.conditions).toMatchObject([
+      { type: 'NodeCordoned', status: 'True', reason: 'NodeCordoned' },
+    ]);
+    expect(stage.nodesOf('db')).toEqual(['new-1']);
+  });
+
+  test('a pod without a controller keeps its node from being cordoned, until force is set', async () => {
+    await stage.fleet(['old-1']);
+    await stage.barePod('pet', 'old-1');
+    const actor = await stage.start(rollout());
+
+    await actor.waitsFor('PodHasNoController', 'pod/default/pet');
+    expect(await stage.cordoned()).toEqual([]);
+    expect(await actor.signal('configure', { force: true })).toMatchObject({ accepted: true });
+    await actor.ends('Completed');
+    expect(stage.pods('pet')).toEqual([]);
+  });
+
+  test.each([
+    ['nodeSelector', { nodeSelector: { 'kubernetes.io/hostname': 'old-1' } }],
+    ['nodeName', { nodeName: 'old-1' }],
+    ['volume local', { volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'local' } }] }],
+  ])(
+    'a pod pinned by its %s blocks the cordon, unless the node is to be uncordoned',
+    async (pin, podSpec) => {
+      if (podSpec.volumes) {
+        const required = {
+          nodeSelectorTerms: [
+            { matchExpressions: [{ key: 'kubernetes.io/hostname', operator: 'In', values: ['old-1'] }] },
+          ],
+        };
+        const common = { accessModes: ['ReadWriteOnce'], storageClassName: '' };
+        const volume = {
+          ...common,
+          capacity: { storage: '1Gi' },
+          local: { path: '/data' },
+          nodeAffinity: { required },
+        };
+        await stage.create(
+          'v1',
+          'PersistentVolume',
+          { metadata: { name: 'local' }, spec: volume },
+          { namespaced: false },
+        );
+        await stage.create('v1', 'PersistentVolumeClaim', {
+          metadata: { name: 'local' },
+          spec: { ...common, volumeName: 'local', resources: { requests: { storage: '1Gi' } } },
+        });
+      }
+      await stage.fleet(['old-1'], [{ name: 'pinned', replicas: 1, podSpec }]);
+      const before = stage.pods('pinned')[0].metadata.uid;
+      const actor = await stage.start(rollout(OLD, { force: true }));
+
+      expect((await actor.waitsFor('PodPinnedToNode')).message).toContain(pin);
+      expect(await stage.cordoned()).toEqual([]);
+      await actor.signal('configure', { afterDrain: 'Uncordon' });
+      await actor.ends('Completed');
+      await serving('pinned', ['old-1']);
+      expect(stage.pods('pinned')[0].metadata.uid).not.toBe(before);
+    },
+  );
+
+  test('a do-not-disrupt pod is waited for on a cordoned node, while the others go', async () => {
+    await stage.fleet(
+      ['old-1'],
+      [
+        { name: 'trainer', replicas: 1, annotations: { 'karpenter.sh/do-not-disrupt': 'true' } },
+        { name: 'web', replicas: 2 },
+      ],
+    );
+    const actor = await stage.start(rollout());
+
+    await actor.waitsFor('DoNotDisrupt');
+    await serving('web', ['new-1', 'new-1']);
+    expect(stage.evictions('trainer')).toEqual([]);
+    await patchPod(stage.pods('trainer')[0], {
+      metadata: { annotations: { 'karpenter.sh/do-not-disrupt': null } },
+    });
+    await actor.ends('Completed');
+  });
+
+  test.each(['Evict', 'Wait'])('jobPods: %s, and no health wait for a Job', async (jobPods) => {
+    const name = `batch-${jobPods.toLowerCase()}`;
+    await stage.addNodes(['old-1'], { pool: 'old' });
+    await createWorkload('Job', name, { podSpec: { restartPolicy: 'Never' } });
+    await serving(name, ['old-1']);
+    const actor = await stage.start(rollout(OLD, { jobPods }));
+    if (jobPods === 'Wait') await actor.waitsFor('JobRunning');
+    else await actor.ends('Completed');
+    expect(stage.evictions(name)).toHaveLength(jobPods === 'Wait' ? 0 : 1);
+    if (jobPods === 'Wait')
+      await patchPod(stage.pods(name)[0], {
+        metadata: { annotations: { 'lab.theseus.dev/exit': 'Succeeded' } },
+      });
+    await actor.ends('Completed');
+  });
+
+  test('a pod that arrives after the cordon is evicted too', async () => {
+    const held = await stage.heldNode('old-1');
+    await stage.addNodes(['new-1']);
+    const actor = await stage.start(rollout(OLD, { force: true }));
+    await actor.waitsFor('DisruptionBudget');
+    await stage.create('v1', 'Pod', {
+      ...podTemplate({ name: 'late', podSpec: { nodeName: 'old-1' } }),
+      metadata: { name: 'late' },
+    });
+    await held.open();
+    await actor.ends('Completed');
+    expect(await stage.kube.list(PODS, { fieldSelector: 'spec.nodeName=old-1' })).toEqual([]);
+  });
+
+  test('a workload that tolerates the cordon is not evicted for ever, and keeps its node from being deleted', async () => {
+    await stage.fleet(
+      ['old-1'],
+      [{ name: 'sticky', replicas: 1, podSpec: { tolerations: [{ operator: 'Exists' }] } }],
+      [],
+    );
+    const actor = await stage.start(rollout(OLD, { afterDrain: 'Delete' }));
+    await actor.waitsFor('PodKeepsReturning');
+    expect(stage.evictions('sticky').length).toBeLessThan(8);
+    expect(await stage.cordoned()).toEqual(['old-1']);
+  });
+});
+
+describe('disruption budgets', () => {
+  test('a closed budget is named, does not hold back the cordon, and is never bypassed, even by force', async () => {
+    await stage.fleet(['old-1'], [{ name: 'solo', replicas: 1, budget: { minAvailable: 1 } }]);
+    const { name, uid } = stage.pods('solo')[0].metadata;
+    const actor = await stage.start(rollout(OLD, { force: true, drainTimeout: '8s' }));
+
+    const wait = await actor.waitsFor('DisruptionBudget', `pod/default/${name}`);
+    expect(wait.message).toMatch(/budget default\/solo .*allows no eviction/);
+    expect(await stage.cordoned()).toEqual(['old-1']);
+
+    expect((await actor.ends('Failed')).message).toMatch(
+      /old-1 failed. The drainTimeout of 8s passed.*default\/solo/,
+    );
+    expect(await replacementStatus(actor)).toMatchObject({
+      phase: 'Failed',
+      failedPodsCount: 1,
+      failedPods: [{ name, reason: expect.stringContaining('default/solo') }],
+    });
+    expect(stage.pods('solo').map((pod) => pod.metadata.uid)).toEqual([uid]);
+    expect(await stage.cordoned()).toEqual([]);
+    await stage.expectNoMarks();
+  });
+
+  test('evictions go one at a time under a budget, and a stuck budget holds up no other', async () => {
+    await stage.fleet(
+      ['old-1'],
+      [
+        { name: 'stuck', replicas: 1, budget: CLOSED },
+        { name: 'roomy', replicas: 6, budget: { maxUnavailable: 3 } },
+      ],
+    );
+    const witness = stage.witness('roomy');
+    await stage.start(rollout());
+    await serving('roomy', Array(6).fill('new-1'));
+
+    const requests = stage.evictions('roomy');
+    const overlapping = requests
+      .slice(1)
+      .filter((request, index) => request.requestReceivedTimestamp < requests[index].stageTimestamp);
+    expect(requests.filter(({ responseStatus }) => responseStatus.code === 201)).toHaveLength(6);
+    expect(overlapping).toEqual([]);
+    expect(witness.fewestServing.get('roomy')).toBeGreaterThanOrEqual(3);
+  });
+
+  test('unready pods that a budget holds are explained, and go once it allows them', async () => {
+    await stage.addNodes(['old-1'], { pool: 'old' });
+    await stage.createApp({
+      name: 'crashing',
+      replicas: 2,
+      budget: { minAvailable: 1 },
+      annotations: NEVER_READY,
+    });
+    await eventually(() =>
+      expect(stage.pods('crashing').map((pod) => pod.status.phase)).toEqual(['Running', 'Running']),
+    );
+    const actor = await stage.start(rollout());
+
+    expect((await actor.waitsFor('DisruptionBudget')).message).toContain('AlwaysAllow');
+    await stage.setBudget('crashing', { unhealthyPodEvictionPolicy: 'AlwaysAllow' });
+    await actor.ends('Completed');
+  });
+
+  test('a pod under two budgets names both', async () => {
+    await stage.fleet(['old-1'], [{ name: 'web', replicas: 1, budget: { maxUnavailable: 1 } }]);
+    const second = await stage.create('policy/v1', 'PodDisruptionBudget', {
+      metadata: { name: 'all' },
+      spec: { maxUnavailable: 1, selector: {} },
+    });
+    const actor = await stage.start(rollout());
+    expect((await actor.waitsFor('DisruptionBudget')).message).toMatch(
+      /several disruption budgets \((default\/(all|web)(, )?){2}\)/,
+    );
+    await second.remove();
+    await actor.ends('Completed');
+  });
+
+  test('pacing keeps a workload without a budget from losing all its replicas at once', async () => {
+    await stage.fleet(
+      ['old-1'],
+      [{ name: 'web', replicas: 3, annotations: { 'lab.theseus.dev/start': '500ms' } }],
+    );
+    const witness = stage.witness('web');
+    await (
+      await stage.start(rollout(OLD, undefined, { annotations: { 'theseus.dev/pace-evictions': 'true' } }))
+    ).ends('Completed');
+    expect(witness.fewestServing.get('web')).toBe(2);
+  });
+});
+
+describe('pods that do not go', () => {
+  test('a refusal by admission is shown and retried, until the pod is moved by other means', async () => {
+    await stage.fleet(['old-1'], [{ name: 'guarded', replicas: 1 }]);
+    const [pod] = stage.pods('guarded');
+    const group = 'admissionregistration.k8s.io/v1';
+    const resourceRules = [
+      { apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['pods/eviction'] },
+    ];
+    const validations = [
+      { expression: "!request.name.startsWith('guarded')", message: 'the operator is moving this pod' },
+    ];
+    await stage.create(
+      group,
+      'ValidatingAdmissionPolicy',
+      { metadata: { name: 'guard' }, spec: { matchConstraints: { resourceRules }, validations } },
+      { namespaced: false },
+    );
+    await stage.create(
+      group,
+      'ValidatingAdmissionPolicyBinding',
+      { metadata: { name: 'guard' }, spec: { policyName: 'guard', validationActions: ['Deny'] } },
+      { namespaced: false },
+    );
+    const probe = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name: 'guarded-probe' } };
+    await eventually(() =>
+      expect(
+        stage.kube.create(
+          PODS,
+          { namespace: 'default', name: 'guarded-probe', subresource: 'eviction' },
+          probe,
+        ),
+      ).rejects.toThrow(/operator/),
+    );
+    const actor = await stage.start(rollout());
+
+    expect((await actor.waitsFor('EvictionRefused')).message).toContain('the operator is moving this pod');
+    await eventually(() => expect(stage.evictions('guarded').length).toBeGreaterThan(2));
+    await stage.kube.delete(PODS, pod.metadata);
+    await actor.ends('Completed');
+  });
+
+  test('a node is not done while a pod is still shutting down', async () => {
+    await stage.fleet(
+      ['old-1'],
+      [{ name: 'slow', replicas: 1, annotations: { 'lab.theseus.dev/stop': 'never' } }],
+    );
+    const [pod] = stage.pods('slow');
+    const actor = await stage.start(rollout());
+    await serving('slow', ['new-1']);
+    await actor.waitsFor('PodTerminating', `pod/default/${pod.metadata.name}`);
+    await stage.kube.delete(PODS, pod.metadata, { gracePeriodSeconds: 0 });
+    await actor.ends('Completed');
+  });
+
+  test('a dead kubelet is named, and ends in failure at the deadline', async () => {
+    await stage.fleet(['old-1'], [{ name: 'web', replicas: 1 }]);
+    await stage.setDown('old-1', true);
+    const actor = await stage.start(rollout(OLD, { drainTimeout: '6s' }));
+    expect((await actor.ends('Failed')).message).toMatch(/node\/old-1 is not Ready/);
+  });
+
+  test('evictions stop when someone uncordons the node, and go on when it is cordoned again', async () => {
+    const held = await stage.heldNode('old-1');
+    await stage.addNodes(['new-1']);
+    const actor = await stage.start(rollout());
+    await actor.waitsFor('DisruptionBudget');
+    await stage.tool('kubectl', 'uncordon', 'old-1');
+    await actor.waitsFor('NodeUncordoned');
+    await held.open();
+    await stage.roundTrip();
+    expect(stage.nodesOf(held.app)).toEqual(['old-1']);
+    await stage.tool('kubectl', 'cordon', 'old-1');
+    await actor.ends('Completed');
+  });
+
+  test('a Node is deleted only once its volumes are detached', async () => {
+    await stage.fleet(['old-1'], [{ name: 'web', replicas: 1 }]);
+    const spec = { attacher: 'example.com', nodeName: 'old-1', source: { persistentVolumeName: 'disk' } };
+    const attachment = await stage.create(
+      'storage.k8s.io/v1',
+      'VolumeAttachment',
+      { metadata: { name: 'csi-1', finalizers: ['example.com/keep'] }, spec },
+      { namespaced: false },
+    );
+    const actor = await stage.start(rollout(OLD, { afterDrain: 'Delete' }));
+
+    await actor.waitsFor('VolumeAttached', 'volumeattachment/csi-1');
+    expect(await stage.cordoned()).toEqual(['old-1']);
+    await attachment.change({ metadata: { finalizers: null } });
+    await attachment.remove();
+    await actor.ends('Completed');
+    expect(await stage.kube.find(NODES, { name: 'old-1' })).toBeUndefined();
+  });
+});
+
+describe('the health wait', () => {
+  test('halts the rollout when moved pods do not recover, and says why', async () => {
+    await stage.fleet(['old-1'], [{ name: 'web', replicas: 2, podSpec: { nodeSelector: { pool: 'old' } } }]);
+    await stage.addNodes(['old-2'], { stage: 'later' });
+    const spec = { nodeSelectors: [...OLD.nodeSelectors, { matchLabels: { stage: 'later' } }] };
+    const witness = stage.witness();
+    const actor = await stage.start(rollout(spec, { healthTimeout: '4s' }));
+
+    expect((await actor.ends('Failed')).message).toMatch(
+      /healthTimeout of 4s passed.*deployment\/default\/web has 0 of 2 pods Ready.*nodes are available/,
+    );
+    expect(witness.cordoned).toEqual(['old-1']);
+    expect((await stage.node('old-1')).metadata.labels).toEqual({
+      'kubernetes.io/hostname': 'old-1',
+      pool: 'old',
+    });
+    await serving('web', ['old-1', 'old-1']);
+  });
+
+  test('is not held up by an unrelated Pending pod, nor by pods that were unready before', async () => {
+    await stage.fleet(['old-1'], [{ name: 'web', replicas: 2 }], []);
+    await stage.createApp({ name: 'homeless', replicas: 1, podSpec: { nodeSelector: { pool: 'none' } } });
+    await stage.createApp({ name: 'broken', replicas: 1, annotations: NEVER_READY });
+    await eventually(() => expect(stage.pods('broken')[0].status.phase).toBe('Running'));
+    await stage.addNodes(['new-1']);
+    await (await stage.start(rollout())).ends('Completed');
+    expect(stage.nodesOf('web')).toEqual(['new-1', 'new-1']);
+  });
+
+  test('follows a workload that is scaled down meanwhile', async () => {
+    await stage.fleet(['old-1'], [{ name: 'web', replicas: 2, podSpec: { nodeSelector: { pool: 'old' } } }]);
+    const actor = await stage.start(rollout());
+    await actor.waitsFor('WorkloadNotReady', 'deployment/default/web');
+    await stage.kube.patch(DEPLOYMENTS, { namespace: 'default', name: 'web' }, { spec: { replicas: 0 } });
+    await actor.ends('Completed');
+  });
+
+  test('counts the pods of a controller of any kind', async () => {
+    await stage.fleet(['old-1']);
+    const owner = await stage.create('v1', 'ConfigMap', { metadata: { name: 'cluster' } });
+    const ownerReferences = [
+      { apiVersion: 'v1', kind: 'ConfigMap', name: 'cluster', uid: owner.metadata.uid, controller: true },
+    ];
+    await stage.barePod('member-1', 'old-1', { ownerReferences });
+    const actor = await stage.start(rollout());
+
+    expect((await actor.waitsFor('WorkloadNotReady', 'configmap/default/cluster')).message).toContain(
+      'no replacement',
+    );
+    await stage.barePod('member-2', 'new-1', { ownerReferences });
+    await actor.ends('Completed');
+  });
+});

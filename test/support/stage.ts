@@ -1,0 +1,294 @@
+import { randomUUID } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { Client, Connection } from '@temporalio/client';
+import { submit, verdictOn } from '../../src/activities/actors.ts';
+import { readGate } from '../../src/activities/nodes/gate-store.ts';
+import { discover } from '../../src/kube/discovery.ts';
+import { CONFIG_MAPS, NODES, PODS } from '../../src/kube/resources.ts';
+import { addApps, addNodes, createApp, isServing, podsOf, podTemplate } from '../../src/lab/fleet.ts';
+import { Lab } from '../../src/lab/lab.ts';
+import { Witness } from '../../src/lab/witness.ts';
+import { findPrograms } from '../../src/tools/programs.ts';
+import { command, theseus } from './command.ts';
+import { eventually } from './eventually.ts';
+
+export const OLD = { nodeSelectors: [{ matchLabels: { pool: 'old' } }] };
+export const CLOSED = { maxUnavailable: 0 };
+
+let rolloutCount = 0;
+
+export function rollout(spec = OLD, strategy?, metadata = {}) {
+  return {
+    apiVersion: 'navarchos.pusher.com/v1alpha1',
+    kind: 'NodeRollout',
+    metadata: { name: `roll-${++rolloutCount}`, ...metadata },
+    spec: { ...spec, ...(strategy && { strategy }) },
+  };
+}
+
+export const byName = (priority, ...names) => ({
+  nodeNames: names.map((name) => ({ name, replacement: { priority } })),
+});
+
+/** A rollout's actor, reached as the CLI reaches it but without starting a process each time. */
+class Actor {
+  constructor(stage, manifest, taskQueue) {
+    this.manifest = manifest;
+    this.ref = { kind: manifest.kind, name: manifest.metadata.name };
+    this.target = `${manifest.kind.toLowerCase()}/${this.ref.name}`;
+    this.desk = { temporal: stage.temporal, taskQueue };
+    this.handle = stage.temporal.workflow.getHandle(`${taskQueue}/${this.target}`);
+  }
+
+  apply(manifest = this.manifest, again = false) {
+    return submit(this.desk, this.ref, { manifest, again }, randomUUID());
+  }
+
+  async status() {
+    return (await this.handle.query('status')).status;
+  }
+
+  async signal(name, input = null) {
+    const requestId = randomUUID();
+    await this.handle.signal(name, input, requestId);
+    return verdictOn(this.desk, this.handle, requestId);
+  }
+
+  /** Resolves with the first wait of that reason, once there is one. */
+  waitsFor(reason, object = expect.anything()) {
+    return eventually(async () => {
+      const { waitingFor } = await this.status();
+      expect(waitingFor).toContainEqual(expect.objectContaining({ reason, object }));
+      return waitingFor.find(
+        (wait) => wait.reason === reason && (typeof object !== 'string' || wait.object === object),
+      );
+    });
+  }
+
+  /** Resolves with the last status, once the workflow has closed in that phase. */
+  async ends(phase, limitMs = 90_000) {
+    await eventually(async () => {
+      if ((await this.handle.describe()).status.name === 'RUNNING')
+        throw new Error(`Still running: ${JSON.stringify(await this.status())}`);
+    }, limitMs);
+    const status = await this.status();
+    expect({ phase: status.phase, message: status.message }).toEqual({ phase, message: expect.any(String) });
+    return status;
+  }
+}
+
+/** One lab for a test file, emptied after each test. */
+export class Stage {
+  created = [];
+  witnesses = [];
+
+  get kube() {
+    return this.lab.kube;
+  }
+
+  async open({ worker = true, ...options }) {
+    this.lab = await Lab.start({ podStartMs: 100, podStopMs: 50, audit: true, ...options });
+    this.temporal = new Client({
+      connection: await Connection.connect({ address: this.lab.temporalAddress }),
+    });
+    if (worker) this.worker = await this.lab.startWorker();
+  }
+
+  async close() {
+    await this.temporal?.connection.close();
+    await this.lab?.stop();
+  }
+
+  async reset() {
+    for (const witness of this.witnesses.splice(0)) witness.stop();
+    for (const { workflowId } of (await readGate(this.kube)).rollouts) {
+      await this.temporal.workflow
+        .getHandle(workflowId)
+        .cancel()
+        .catch(() => {});
+    }
+    for (const [resource, place] of this.created.splice(0).reverse()) {
+      await this.kube.patch(resource, place, { metadata: { finalizers: null } }).catch(() => {});
+      await this.kube.delete(resource, place, { propagationPolicy: 'Background' });
+    }
+    await eventually(async () => expect((await readGate(this.kube)).rollouts).toEqual([]), 30_000).catch(
+      () => {},
+    );
+    await this.kube.delete(CONFIG_MAPS, { namespace: 'theseus-system' });
+    for (const [group, plural] of [
+      ['apps', 'deployments'],
+      ['apps', 'replicasets'],
+      ['policy', 'poddisruptionbudgets'],
+    ]) {
+      await this.kube.delete({ group, version: 'v1', plural }, { namespace: 'default' });
+    }
+    await this.kube.delete(NODES, {});
+    await eventually(async () => {
+      for (const { metadata } of await this.kube.list(PODS))
+        await this.kube.delete(PODS, metadata, { gracePeriodSeconds: 0 });
+      expect([...this.lab.kubelets.pods.all(), ...this.lab.kubelets.nodes.all()]).toEqual([]);
+    });
+  }
+
+  /** Creates any object; it is deleted after the test. */
+  async create(apiVersion, kind, object, { namespaced = true } = {}) {
+    const resource = await eventually(
+      async () =>
+        (await discover(this.kube, apiVersion, kind)) ?? Promise.reject(new Error(`${kind} is not served`)),
+    );
+    const namespace = namespaced ? (object.metadata.namespace ?? 'default') : undefined;
+    const stored = await this.kube.create(resource, { namespace }, { apiVersion, kind, ...object });
+    const place = { namespace, name: stored.metadata.name };
+    this.created.push([resource, place]);
+    return {
+      ...stored,
+      change: (patch, subresource) => this.kube.patch(resource, { ...place, subresource }, patch),
+      remove: () => this.kube.delete(resource, place),
+    };
+  }
+
+  /** A pod that is put straight on a node, and has no controller unless `metadata` gives it one. */
+  async barePod(name, nodeName, metadata = {}, podSpec = {}) {
+    const template = podTemplate({ name, podSpec: { nodeName, ...podSpec } });
+    const pod = await this.create('v1', 'Pod', {
+      ...template,
+      metadata: { ...template.metadata, name, ...metadata },
+    });
+    await eventually(() =>
+      expect(this.lab.kubelets.pods.get(name, pod.metadata.namespace)?.status.phase).not.toMatch(/Pending/),
+    );
+    return pod;
+  }
+
+  addNodes(names, labels) {
+    return addNodes(this.lab, names, labels);
+  }
+
+  /** Old nodes, the apps on them, and then an empty node to move to. */
+  async fleet(oldNodes, apps = [], newNodes = ['new-1']) {
+    await this.addNodes(oldNodes, { pool: 'old' });
+    await addApps(this.lab, apps);
+    await this.addNodes(newNodes, { pool: 'new' });
+  }
+
+  /** Adds a node with one pod on it that a closed budget holds there, until `open` is called. */
+  async heldNode(node, labels = { pool: 'old' }) {
+    await this.addNodes([node], labels);
+    const preference = {
+      matchExpressions: [{ key: 'kubernetes.io/hostname', operator: 'In', values: [node] }],
+    };
+    const affinity = {
+      nodeAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, preference }] },
+    };
+    const name = `on-${node}`;
+    await addApps(this.lab, [{ name, replicas: 1, budget: CLOSED, podSpec: { affinity } }]);
+    expect(this.nodesOf(name)).toEqual([node]);
+    return { app: name, open: () => this.setBudget(name, { maxUnavailable: 1 }) };
+  }
+
+  createApp(app) {
+    return createApp(this.lab, app);
+  }
+
+  setBudget(name, spec) {
+    return this.kube.patch(
+      { group: 'policy', version: 'v1', plural: 'poddisruptionbudgets' },
+      { namespace: 'default', name },
+      { spec },
+    );
+  }
+
+  pods(app) {
+    return podsOf(this.lab, app);
+  }
+
+  nodesOf(app) {
+    return this.pods(app)
+      .filter(isServing)
+      .map((pod) => pod.spec.nodeName);
+  }
+
+  node(name) {
+    return this.kube.get(NODES, { name });
+  }
+
+  patchNode(name, patch) {
+    return this.kube.patch(NODES, { name }, patch);
+  }
+
+  setDown(name, isDown) {
+    return this.patchNode(name, { metadata: { annotations: { 'lab.theseus.dev/down': `${isDown}` } } });
+  }
+
+  async cordoned() {
+    return (await this.kube.list(NODES))
+      .filter((node) => node.spec.unschedulable)
+      .map((node) => node.metadata.name);
+  }
+
+  async expectNoMarks() {
+    const nodes = (await this.kube.list(NODES)).map(({ metadata, spec }) => [
+      metadata.name,
+      Object.keys(metadata.annotations ?? {}),
+      spec.taints,
+    ]);
+    expect(JSON.stringify(nodes)).not.toMatch(/"theseus\.dev\//);
+    expect(await readGate(this.kube)).toEqual({ rollouts: [], nodes: [] });
+  }
+
+  witness(...apps) {
+    this.witnesses.push(new Witness(this.lab, apps));
+    return this.witnesses.at(-1);
+  }
+
+  /** The eviction requests that the API server has had for an app's pods. */
+  evictions(app) {
+    const events = readFileSync(this.lab.cluster.auditLog, 'utf8')
+      .split('\n')
+      .slice(0, -1)
+      .map((line) => JSON.parse(line));
+    return events.filter(
+      ({ objectRef }) => objectRef?.subresource === 'eviction' && objectRef.name.startsWith(app),
+    );
+  }
+
+  /** Resolves once the controllers, the scheduler and the watches have all had time to act on what came before. */
+  async roundTrip() {
+    const name = `probe-${randomUUID().slice(0, 8)}`;
+    await this.addNodes([name]);
+    await addApps(this.lab, [
+      { name, replicas: 1, annotations: { 'lab.theseus.dev/start': '1500ms' }, podSpec: { nodeName: name } },
+    ]);
+  }
+
+  actor(manifest, taskQueue = 'theseus') {
+    return new Actor(this, manifest, taskQueue);
+  }
+
+  async start(manifest, taskQueue?) {
+    const actor = this.actor(manifest, taskQueue);
+    expect(await actor.apply()).toMatchObject({ accepted: true });
+    return actor;
+  }
+
+  cli(args, { env, ...options } = {}) {
+    return theseus(args, { env: { ...this.lab.env, ...env }, ...options });
+  }
+
+  cliApply(manifest, args = [], options = {}) {
+    return this.cli(['apply', '-f', '-', ...args], { input: JSON.stringify(manifest), ...options });
+  }
+
+  async tool(name, ...args) {
+    const programs = await findPrograms([name], { pinned: true });
+    return command(programs[name], args, { env: this.lab.env });
+  }
+}
+
+export function useStage(options = {}) {
+  const stage = new Stage();
+  beforeAll(() => stage.open(options));
+  afterEach(() => stage.reset());
+  afterAll(() => stage.close());
+  return stage;
+}
