@@ -34,6 +34,10 @@ export const objectName = z
     'must be lower-case letters, digits, "-" and ".", with a letter or digit at each end',
   );
 
+export const namespaceName = z
+  .string()
+  .regex(/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/, 'must be the name of a namespace');
+
 export const labelKey = z
   .string()
   .max(317, { error: 'is too long for a label key', abort: true })

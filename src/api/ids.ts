@@ -2,6 +2,9 @@ import { type ObjectRef, refText } from './kinds.ts';
 
 export const DEFAULT_TASK_QUEUE = 'theseus';
 
+/** Keyword attributes, used where they are registered. */
+export const SEARCH_ATTRIBUTES = { kind: 'TheseusKind', name: 'TheseusName', phase: 'TheseusPhase' } as const;
+
 /** The one workflow that acts on an object. */
 export function actorId(taskQueue: string, ref: ObjectRef): string {
   return `${taskQueue}/${refText(ref)}`;

@@ -1,23 +1,30 @@
 import { z } from 'zod';
-import { fields, labelKey, labelValue, objectName, suggest } from './fields.ts';
+import { fields, labelKey, labelValue, namespaceName, objectName, suggest } from './fields.ts';
 
 export const OUR_PREFIX = 'theseus.dev/';
 export const MANAGED_BY = { 'app.kubernetes.io/managed-by': 'theseus' } as const;
 
 export const PACE_ANNOTATION = 'theseus.dev/pace-evictions';
+export const POOL_ANNOTATION = 'theseus.dev/pool-label';
+export const KEEP_ANNOTATION = 'theseus.dev/keep';
+export const OVERRIDE_ANNOTATION = 'shipper.booking.com/rollout-block.override';
 /** On a NodeReplacement that a rollout made: that rollout, as `noderollout/kernel`. */
 export const ROLLOUT_ANNOTATION = 'theseus.dev/rollout';
 
 /** The annotations of ours that a manifest may carry, with their values where those are fixed. */
 const MANIFEST_ANNOTATIONS: Record<string, readonly string[] | undefined> = {
   [PACE_ANNOTATION]: ['true', 'false'],
+  [POOL_ANNOTATION]: undefined,
+  [KEEP_ANNOTATION]: ['true', 'false'],
 };
 
 const annotations = z.record(labelKey, z.string()).superRefine((given, context) => {
   for (const [key, value] of Object.entries(given).filter(([name]) => name.startsWith(OUR_PREFIX))) {
     const refuse = (message: string): void => context.addIssue({ code: 'custom', path: [key], message });
     const values = MANIFEST_ANNOTATIONS[key];
-    if (!(key in MANIFEST_ANNOTATIONS)) {
+    if (key === ROLLOUT_ANNOTATION) {
+      refuse('marks a NodeReplacement that a rollout made. Apply that rollout instead');
+    } else if (!(key in MANIFEST_ANNOTATIONS)) {
       refuse(`is not a known annotation. ${suggest(key, Object.keys(MANIFEST_ANNOTATIONS))}`);
     } else if (values && !values.includes(value)) {
       refuse(`cannot be ${JSON.stringify(value)}. ${suggest(value, values)}`);
@@ -27,7 +34,7 @@ const annotations = z.record(labelKey, z.string()).superRefine((given, context) 
 
 const ignored = z.unknown().optional();
 
-export const metadataSchema = fields({
+const metadataFields = fields({
   name: objectName.optional(),
   generateName: z
     .string()
@@ -35,8 +42,7 @@ export const metadataSchema = fields({
     .optional(),
   labels: z.record(labelKey, labelValue).nullish(),
   annotations: annotations.nullish(),
-  // As with kubectl, a namespace on a cluster-scoped kind means nothing.
-  namespace: ignored,
+  namespace: namespaceName.or(z.literal('')).nullish(),
   // What `kubectl get -o yaml` adds.
   uid: ignored,
   resourceVersion: ignored,
@@ -48,21 +54,28 @@ export const metadataSchema = fields({
   ownerReferences: ignored,
   finalizers: ignored,
   selfLink: ignored,
-})
-  .refine((metadata) => metadata.name ?? metadata.generateName, 'needs a name or a generateName')
-  .transform(({ name, generateName, labels, annotations }): Metadata => {
-    const kept = Object.entries(annotations ?? {}).filter(
-      ([key]) => !key.startsWith('kubectl.kubernetes.io/'),
-    );
-    return {
-      ...(name ? { name } : { generateName }),
-      ...(labels ? { labels } : {}),
-      ...(kept.length > 0 ? { annotations: Object.fromEntries(kept) } : {}),
-    };
-  });
+}).refine((metadata) => metadata.name ?? metadata.generateName, 'needs a name or a generateName');
+
+function desired({ name, generateName, labels, annotations }: z.infer<typeof metadataFields>): Metadata {
+  const kept = Object.entries(annotations ?? {}).filter(([key]) => !key.startsWith('kubectl.kubernetes.io/'));
+  return {
+    ...(name ? { name } : { generateName }),
+    ...(labels ? { labels } : {}),
+    ...(kept.length > 0 ? { annotations: Object.fromEntries(kept) } : {}),
+  };
+}
+
+/** As with kubectl, a namespace on a cluster-scoped kind means nothing. */
+export const metadataSchema = metadataFields.transform(desired);
+
+export const namespacedMetadataSchema = metadataFields.transform((given): Metadata => ({
+  ...desired(given),
+  ...(given.namespace && { namespace: given.namespace }),
+}));
 
 export interface Metadata {
   name?: string;
+  namespace?: string;
   generateName?: string;
   labels?: Record<string, string>;
   annotations?: Record<string, string>;

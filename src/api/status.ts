@@ -8,14 +8,18 @@ export const WAIT_REASONS = [
   'Pausing',
   'Suspended',
   'NodeFailed',
+  'Approval',
   'CleaningUp',
   'ClusterUnreachable',
   'Forbidden',
   'Retrying',
+  'RolloutBlocked',
+  'OutsideWindow',
   'MaxUnavailable',
   'HigherPriority',
   'EarlierArrival',
   'NodeBusy',
+  'OtherZone',
   'ControlPlaneBusy',
   'ControlPlaneNotReady',
   'PodHasNoController',
@@ -30,12 +34,15 @@ export const WAIT_REASONS = [
   'NodeNotReady',
   'PodTerminating',
   'VolumeAttached',
+  'HookRunning',
+  'Reboot',
+  'ReplacementNode',
   'WorkloadNotReady',
 ] as const;
 export type WaitReason = (typeof WAIT_REASONS)[number];
 
 /** While one of these is listed, nothing moves until someone acts. */
-export const NEEDS_A_PERSON: readonly WaitReason[] = ['Paused'];
+export const NEEDS_A_PERSON: readonly WaitReason[] = ['Paused', 'Approval'];
 
 const timestamp = z.iso.datetime();
 
@@ -76,6 +83,11 @@ export function isFinal(phase: Phase): phase is FinalPhase {
 
 export const commonStatusShape = {
   phase: phaseSchema,
+  observedGeneration: z.int().optional(),
+  /** Which installation acts on the object, and through which workflow. */
+  driver: z
+    .object({ installation: z.string(), installationId: z.string(), workflowId: z.string() })
+    .optional(),
   message: z.string().optional(),
   completionTimestamp: timestamp.optional(),
   conditions: z.array(conditionSchema),

@@ -21,6 +21,17 @@ export const SERVICE_ACCOUNTS = resource<k8s.V1ServiceAccount>('', 'serviceaccou
 export const CLAIMS = resource<k8s.V1PersistentVolumeClaim>('', 'persistentvolumeclaims');
 export const VOLUMES = resource<k8s.V1PersistentVolume>('', 'persistentvolumes');
 export const DEPLOYMENTS = resource<k8s.V1Deployment>('apps', 'deployments');
+export const EVENTS = resource<k8s.CoreV1Event>('', 'events');
+export const JOBS = resource<k8s.V1Job>('batch', 'jobs');
+export const CRON_JOBS = resource<k8s.V1CronJob>('batch', 'cronjobs');
+export const AUTOSCALERS = {
+  ...resource<k8s.V2HorizontalPodAutoscaler>('autoscaling', 'horizontalpodautoscalers'),
+  version: 'v2',
+};
+export const CRDS = resource<k8s.V1CustomResourceDefinition>(
+  'apiextensions.k8s.io',
+  'customresourcedefinitions',
+);
 export const BUDGETS = resource<k8s.V1PodDisruptionBudget>('policy', 'poddisruptionbudgets');
 export const VOLUME_ATTACHMENTS = resource<k8s.V1VolumeAttachment>('storage.k8s.io', 'volumeattachments');
 export const ACCESS_REVIEWS = resource<k8s.V1SelfSubjectAccessReview>(

@@ -2,6 +2,7 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { SEARCH_ATTRIBUTES } from '../api/ids.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { findPrograms } from '../tools/programs.ts';
 import { Service } from '../tools/service.ts';
@@ -19,6 +20,7 @@ export const CLI = fileURLToPath(new URL('../../dist/starter/main.js', import.me
 
 export interface LabOptions extends Partial<Delays> {
   audit?: boolean;
+  searchAttributes?: boolean;
   /** Further arguments for `temporal server start-dev`. */
   temporalArgs?: string[];
   /** Aborts the start, and stops whatever had started. */
@@ -42,9 +44,14 @@ export class Lab {
     const { folder } = lab;
     const { audit, signal, podStartMs = 1000, podStopMs = 500 } = options;
     try {
+      const attributes = options.searchAttributes ? Object.values(SEARCH_ATTRIBUTES) : [];
+      const extraArgs = [
+        ...attributes.map((name) => `--search-attribute=${name}=Keyword`),
+        ...(options.temporalArgs ?? []),
+      ];
       const [port, uiPort] = [await freePort(), await freePort()];
       const temporal = await startTemporalServer(
-        { program: programs.temporal, folder, port, uiPort, extraArgs: options.temporalArgs },
+        { program: programs.temporal, folder, port, uiPort, extraArgs },
         signal,
       );
       lab.stops.push(() => temporal.stop());

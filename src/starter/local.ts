@@ -170,6 +170,7 @@ export class LocalTemporal {
       temporal,
       taskQueue: options.taskQueue,
       isLocal: true,
+      retentionMs: Infinity,
       log,
     });
     worker.ended.catch((error: unknown) => note(`The local worker failed: ${messageOf(error)}`));

@@ -9,7 +9,7 @@ import { get, watch } from './get.ts';
 import { runDemo, runLab } from './lab-commands.ts';
 import { note } from './output.ts';
 import type { CommonOptions } from './session.ts';
-import { runWorker, type WorkerCommandOptions } from './worker.ts';
+import { addWorkerOptions, runWorker, type WorkerCommandOptions } from './worker.ts';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
 
@@ -59,13 +59,9 @@ program
   .command('lab')
   .description('keep a lab running, with a worker and an example fleet')
   .action(exitingWith(runLab));
-clusterCommand('worker', 'run a worker for one cluster')
-  .addOption(
-    new Option('--log-level <level>', 'least level to log')
-      .choices(['debug', 'info', 'warn', 'error'])
-      .default('info'),
-  )
-  .action(exitingWith((options: WorkerCommandOptions) => runWorker(options)));
+addWorkerOptions(clusterCommand('worker', 'run a worker for one cluster')).action(
+  exitingWith((options: WorkerCommandOptions) => runWorker(options)),
+);
 
 clientCommand('apply', 'start the work in a manifest, or join it')
   .requiredOption(

@@ -18,6 +18,8 @@ const PACKAGES = {
   'kube-controller-manager': KUBERNETES_SERVER,
   'kube-scheduler': KUBERNETES_SERVER,
   kubectl: 'kubernetes-client=1.34.3',
+  helm: 'kubernetes-helm=4.2.0',
+  actionlint: 'actionlint=1.7.12',
 } as const;
 
 export type Program = keyof typeof PACKAGES;

@@ -1,7 +1,6 @@
 import { fileURLToPath } from 'node:url';
 import type { Client } from '@temporalio/client';
 import { NativeConnection, type NativeConnectionOptions, Worker } from '@temporalio/worker';
-import type { Logger } from 'pino';
 import { HEARTBEAT_INTERVAL_MS } from '../activities/bind.ts';
 import { createActivities } from '../activities/index.ts';
 import type { Services } from '../activities/scope.ts';
@@ -9,19 +8,17 @@ import { Watches } from '../activities/watches.ts';
 import type { Hub } from '../api/ids.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { MOST_IN_PROGRESS } from '../rules/nodes/selection.ts';
-import { GateBridge } from './gate-bridge.ts';
+import { type BridgeOptions, startBridge } from './bridge.ts';
 import { claimTaskQueue, identifyInstallation } from './identity.ts';
 
 const BUNDLE = fileURLToPath(new URL('../../dist/workflows.bundle.js', import.meta.url));
 
-export interface WorkerOptions {
+export interface WorkerOptions extends BridgeOptions {
   kube: KubeClient;
   hub: Hub;
   temporal: Client;
   connectionOptions: NativeConnectionOptions & { address: string };
   taskQueue: string;
-  isLocal: boolean;
-  log: Logger;
 }
 
 export interface RunningWorker {
@@ -53,9 +50,9 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
     stickyQueueScheduleToStartTimeout: '2s',
     shutdownForceTime: '25s',
   });
-  const bridge = new GateBridge(services, log);
+  const stopBridge = startBridge(services, options);
   const ended = worker.run().finally(async () => {
-    bridge.stop();
+    stopBridge();
     watches.stop();
     await connection.close();
   });

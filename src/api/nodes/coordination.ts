@@ -15,11 +15,18 @@ export interface SelectedNode extends NodeRef {
   controlPlane: boolean;
 }
 
+export interface Zone {
+  key: string;
+  value: string;
+}
+
 export interface QueuedNode extends SelectedNode {
   /** The name of its NodeReplacement. */
   replacement: string;
   /** The page of the rollout's record that lists it. */
   page: string;
+  /** Its value of the `topologyKey`, when it was queued. */
+  zone?: Zone;
 }
 
 /** One attempt at a rollout. `runId` is the first of its chain, so it outlasts continue-as-new. */

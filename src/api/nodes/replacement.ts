@@ -10,10 +10,14 @@ export const replacementSpecSchema = fields({
 
 export const stepSchema = z.enum([
   'Checking',
+  'BeforeDrainHook',
   'Cordoning',
   'Evicting',
   'DetachingVolumes',
+  'AfterDrainHook',
+  'AwaitingReboot',
   'AfterDrain',
+  'AwaitingReplacement',
   'AwaitingWorkloads',
   'Restoring',
 ]);

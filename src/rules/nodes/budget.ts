@@ -8,6 +8,7 @@ export interface Budget {
   uid: string;
   resourceVersion: string;
   selector?: LabelSelector;
+  minAvailable?: number | string;
   /** Zero while the status is behind the spec, since the API server then refuses too. */
   allowed: number;
   healthy: number;
@@ -27,6 +28,7 @@ export function toBudget({ metadata, spec = {}, status }: RawBudget): Budget {
     uid,
     resourceVersion,
     selector: spec.selector,
+    minAvailable: spec.minAvailable,
     allowed: (status?.observedGeneration ?? 0) >= generation ? disruptionsAllowed : 0,
     healthy: currentHealthy,
     needed: desiredHealthy,

@@ -1,7 +1,7 @@
 // The node gate: which nodes are in progress in the whole cluster, and who goes next.
 import type { Installation } from '../../api/ids.ts';
 import { refText } from '../../api/kinds.ts';
-import type { Driver, SelectedNode } from '../../api/nodes/coordination.ts';
+import type { Driver, SelectedNode, Zone } from '../../api/nodes/coordination.ts';
 import type { Wait, WaitReason } from '../../api/status.ts';
 import { counted, some } from '../text.ts';
 import type { Node } from './node.ts';
@@ -43,6 +43,7 @@ export interface NodeEntry extends SelectedNode {
   active: boolean;
   /** It has failed and is out of service, so its place will not come free while its rollout runs. */
   stranded?: boolean;
+  zone?: Zone;
 }
 
 export interface Gate {
@@ -50,7 +51,7 @@ export interface Gate {
   nodes: NodeEntry[];
 }
 
-export type Candidate = SelectedNode & { workflowId: string };
+export type Candidate = SelectedNode & { workflowId: string; zone?: Zone };
 
 /** All that a rollout wants of the gate. A node that it held and leaves out of `holds` is released. */
 export interface GateRequest {
@@ -122,6 +123,12 @@ function rivalAhead(mine: Claim, gate: Gate, me: RolloutEntry): Refusal | undefi
   return undefined;
 }
 
+function isOtherZone({ active, priority, zone }: NodeEntry, node: Candidate): boolean {
+  return (
+    active && priority === node.priority && zone?.key === node.zone?.key && zone?.value !== node.zone?.value
+  );
+}
+
 function refusal(node: Candidate, claim: Claim, gate: Gate, me: RolloutEntry): Refusal | undefined {
   const because = (reason: WaitReason, lead: string, held: NodeEntry[]): Refusal | undefined =>
     held.length > 0 ? { reason, message: `${lead}: ${holders(held, gate, me)}` } : undefined;
@@ -143,6 +150,11 @@ function refusal(node: Candidate, claim: Claim, gate: Gate, me: RolloutEntry): R
       'ControlPlaneBusy',
       'waits for another control-plane node',
       where((held) => held.controlPlane && node.controlPlane),
+    ) ??
+    because(
+      'OtherZone',
+      'waits for nodes in another zone',
+      where((held) => isOtherZone(held, node)),
     ) ??
     rivalAhead(claim, gate, me)
   );
@@ -195,9 +207,9 @@ export function decideGate(
     const unsafe = controlPlaneRefusal(node, controlPlane);
     const refused = unsafe ?? refusal(node, claim, gate, me);
     if (!refused) {
-      const { name, uid, priority, controlPlane, workflowId } = node;
+      const { name, uid, priority, controlPlane, workflowId, zone } = node;
       const owner = { installation: me.installation.id, workflowId, runId: me.runId };
-      gate.nodes.push({ name, uid, priority, controlPlane, ...owner, active: true });
+      gate.nodes.push({ name, uid, priority, controlPlane, zone, ...owner, active: true });
       decision.admitted.push(uid);
       continue;
     }

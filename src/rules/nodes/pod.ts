@@ -1,6 +1,9 @@
 import type { Labels, NodeSelectorTerm, RawPod } from '../../api/kubernetes.ts';
 import { managersOf } from './node.ts';
 
+/** On a hook's Job and its pods: the UID of the node that it is for. */
+export const HOOK_LABEL = 'theseus.dev/hook-for';
+
 export interface PodRef {
   namespace: string;
   name: string;

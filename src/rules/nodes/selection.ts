@@ -1,4 +1,5 @@
-import type { SelectedNode } from '../../api/nodes/coordination.ts';
+import type { Labels } from '../../api/kubernetes.ts';
+import type { SelectedNode, Zone } from '../../api/nodes/coordination.ts';
 import type { RolloutSpec } from '../../api/nodes/rollout.ts';
 import type { Strategy } from '../../api/nodes/strategy.ts';
 import { matches } from '../labels.ts';
@@ -60,9 +61,28 @@ export function limitOf({ maxUnavailable }: Strategy, selectedCount: number): nu
   return Math.min(MOST_IN_PROGRESS, Math.max(1, limit));
 }
 
+type Zoned = SelectedNode & { zone?: Zone };
+
+/** `nodes` in the order in which they start under a `topologyKey`. Nodes without the label form one zone. */
+export function inZoneOrder<T extends SelectedNode>(
+  nodes: T[],
+  key: string | undefined,
+  labelsOf: (node: T) => Labels | undefined,
+): (T & Zoned)[] {
+  if (key === undefined) return nodes;
+  return nodes
+    .map((node) => ({ ...node, zone: { key, value: labelsOf(node)?.[key] ?? '' } }))
+    .sort((a, b) => compareTiers(a, b) || byName(a.zone.value, b.zone.value));
+}
+
 /** The head of `queue` that is free to start beside the rollout's nodes in progress. */
-export function startable<T extends SelectedNode>(queue: T[], inProgress: SelectedNode[]): T[] {
+export function startable<T extends Zoned>(queue: T[], inProgress: Zoned[]): T[] {
   const [head] = queue;
   if (!head || inProgress.some((node) => compareTiers(node, head) < 0)) return [];
-  return queue.filter((node) => compareTiers(node, head) === 0);
+  // The zone under way is finished first, even if the queue has been reordered since.
+  const zone = canonical(head.zone && (inProgress[0] ?? head).zone);
+  const isInZone = (node: Zoned): boolean => !head.zone || canonical(node.zone) === zone;
+  return inProgress.every(isInZone)
+    ? queue.filter((node) => compareTiers(node, head) === 0 && isInZone(node))
+    : [];
 }

@@ -1,0 +1,17 @@
+import { GLOBAL_BLOCK_NAMESPACE } from '../api/blocks.ts';
+import type { KubeObject } from '../api/kubernetes.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { unless } from '../kube/errors.ts';
+import type { Resource } from '../kube/resources.ts';
+import type { Block } from '../rules/blocks.ts';
+
+export const BLOCKS: Resource<Block & KubeObject> = {
+  group: 'shipper.booking.com',
+  version: 'v1alpha1',
+  plural: 'rolloutblocks',
+};
+
+/** A live read. Blocks are only read, so they count even where their CRD is Shipper's own. */
+export async function readGlobalBlocks(kube: KubeClient): Promise<Block[]> {
+  return (await unless(kube.list(BLOCKS, { namespace: GLOBAL_BLOCK_NAMESPACE }), 404)) ?? [];
+}

@@ -1,0 +1,21 @@
+// A lone NodeReplacement is driven as a rollout of one node.
+import { PACE_ANNOTATION, POOL_ANNOTATION } from '../metadata.ts';
+import type { ReplacementManifest } from './replacement.ts';
+import type { RolloutManifest, RolloutSpec } from './rollout.ts';
+import { type Strategy, withDefaults } from './strategy.ts';
+
+export type DrivenManifest = RolloutManifest | ReplacementManifest;
+
+export function rolloutSpecOf(manifest: DrivenManifest): RolloutSpec {
+  if (manifest.kind === 'NodeRollout') return manifest.spec;
+  return { nodeNames: [{ name: manifest.spec.nodeName, replacement: manifest.spec.replacement }] };
+}
+
+export function strategyOf(manifest: DrivenManifest): Strategy {
+  const { annotations = {} } = manifest.metadata;
+  return withDefaults(
+    rolloutSpecOf(manifest).strategy,
+    annotations[PACE_ANNOTATION] === 'true',
+    annotations[POOL_ANNOTATION],
+  );
+}

@@ -1,0 +1,22 @@
+import type { RolloutBlock } from '../api/blocks.ts';
+import { type Metadata, OVERRIDE_ANNOTATION } from '../api/metadata.ts';
+import type { Wait } from '../api/status.ts';
+import { shorten } from './text.ts';
+
+/** A stored block may be anything that its CRD let in. */
+export interface Block {
+  metadata: { namespace?: string; name: string };
+  spec?: Partial<RolloutBlock['spec']>;
+}
+
+/** One wait for each block that the object's annotation does not override. */
+export function blockWaits(blocks: Block[], { annotations }: Pick<Metadata, 'annotations'>): Wait[] {
+  const overridden = (annotations?.[OVERRIDE_ANNOTATION] ?? '').split(',').map((entry) => entry.trim());
+  return blocks.flatMap(({ metadata, spec }): Wait[] => {
+    const key = `${metadata.namespace}/${metadata.name}`;
+    if (overridden.includes(key)) return [];
+    const why = `${shorten(String(spec?.message ?? 'no reason given'), 300)} (${spec?.author?.name ?? 'author unknown'})`;
+    const message = `blocks rollouts: ${why}. To go on regardless, annotate the rollout ${OVERRIDE_ANNOTATION}=${key}`;
+    return [{ object: `rolloutblock/${key}`, reason: 'RolloutBlocked', message }];
+  });
+}
