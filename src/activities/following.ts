@@ -6,12 +6,16 @@ import { type Outcome, TERMINATED } from '../api/nodes/coordination.ts';
 import { isFinal } from '../api/status.ts';
 import { stateOf, submit, unlessGone } from './actors.ts';
 import type { Scope } from './scope.ts';
+import { registeredSearchAttributes } from './search-attributes.ts';
 
-export function joinActor(
+export async function joinActor(
   scope: Scope,
   { ref, request, requestId }: { ref: ObjectRef; request: ApplyRequest; requestId: string },
-): Promise<Verdict> {
-  return submit(scope, ref, request, requestId);
+): Promise<{ verdict: Verdict; searchAttributes: string[] }> {
+  return {
+    verdict: await submit(scope, ref, request, requestId),
+    searchAttributes: await registeredSearchAttributes(scope.temporal),
+  };
 }
 
 /** Returns the followers that have ended. */
@@ -51,4 +55,11 @@ export async function findEnded(scope: Scope, workflowIds: string[]): Promise<Re
     ended[workflowId] = isFinal(phase) ? { phase, message } : TERMINATED;
   }
   return ended;
+}
+
+/** Tells workflows that their object has changed. */
+export async function wakeActors({ temporal }: Scope, workflowIds: string[]): Promise<void> {
+  await Promise.all(
+    workflowIds.map((id) => unlessGone(temporal.workflow.getHandle(id).signal(SIGNAL.objectChanged))),
+  );
 }

@@ -2,11 +2,15 @@ import { bind, type Bound } from './bind.ts';
 import * as following from './following.ts';
 import * as closing from './nodes/closing.ts';
 import { evictPods } from './nodes/drain.ts';
+import * as hooks from './nodes/hooks.ts';
 import * as lookup from './nodes/lookup.ts';
 import { openRollout } from './nodes/opening.ts';
 import * as queue from './nodes/queue.ts';
 import { awaitWorkloads } from './nodes/recovery.ts';
+import * as requests from './nodes/requests.ts';
 import * as steps from './nodes/steps.ts';
+import { publishRefusal, publishStatus, storeReplacements, syncObject, tidyObjects } from './nodes/stored.ts';
+import { awaitSuccessor } from './nodes/successor.ts';
 import { awaitDetachment } from './nodes/volumes.ts';
 import type { Services } from './scope.ts';
 
@@ -14,9 +18,17 @@ import type { Services } from './scope.ts';
 const definitions = {
   ...following,
   ...lookup,
+  ...requests,
   ...queue,
   ...steps,
   ...closing,
+  ...hooks,
+  syncObject,
+  publishStatus,
+  publishRefusal,
+  storeReplacements,
+  tidyObjects,
+  awaitSuccessor,
   openRollout,
   evictPods,
   awaitDetachment,

@@ -1,7 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { TemporalFailure } from '@temporalio/common';
 import type { Looked } from '../api/messages.ts';
-import type { Wait, WaitReason } from '../api/status.ts';
+import { ROUTINE_WAITS, type Wait } from '../api/status.ts';
 import type { KubeObject } from '../api/kubernetes.ts';
 import type { Informer } from '../kube/informer.ts';
 import { mostPressing } from '../rules/status.ts';
@@ -13,7 +13,6 @@ const IDLE_MS = 500;
 /** Gathers a burst of events into one look. */
 const GATHER_MS = 5;
 const MOST_WAITS = 20;
-const ROUTINE: WaitReason[] = ['PodTerminating', 'Pacing'];
 
 export interface Source {
   current: (signal: AbortSignal) => Promise<unknown>;
@@ -47,7 +46,7 @@ class Reporter {
 
   offer(waits: Wait[], detail: () => unknown): void {
     const obstacles = waits
-      .filter(({ reason }) => !ROUTINE.includes(reason))
+      .filter(({ reason }) => !ROUTINE_WAITS.includes(reason))
       .map(({ object, reason }) => `${reason} ${object}`);
     const isNews = obstacles.some((obstacle) => !this.obstacles.has(obstacle));
     const interval = Math.min(isNews ? 3000 : 60_000, 1000 + 100 * this.count);

@@ -1,11 +1,12 @@
 import type { RawBudget, RawConfigMap, RawNode, RawPod } from '../api/kubernetes.ts';
+import { MANAGED_BY } from '../api/metadata.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { Informer } from '../kube/informer.ts';
-import { BUDGETS, CONFIG_MAPS, NODES, PODS, VOLUME_ATTACHMENTS } from '../kube/resources.ts';
+import { BUDGETS, CONFIG_MAPS, CRDS, NODES, PODS, VOLUME_ATTACHMENTS } from '../kube/resources.ts';
 import { type Budget, toBudget } from '../rules/nodes/budget.ts';
 import type { Gate } from '../rules/nodes/gate.ts';
 import { type Node, toNode } from '../rules/nodes/node.ts';
-import { type Pod, toPod } from '../rules/nodes/pod.ts';
+import { HOOK_LABEL, type Pod, toPod } from '../rules/nodes/pod.ts';
 import { GATE, toGate } from './nodes/gate-store.ts';
 
 export interface Attachment {
@@ -21,6 +22,8 @@ export class Watches {
   readonly budgets: Informer<Budget, RawBudget>;
   readonly attachments: Informer<Attachment, NonNullable<typeof VOLUME_ATTACHMENTS.type>>;
   readonly gate: Informer<Gate, RawConfigMap>;
+  /** Only those that are ours. */
+  readonly crds: Informer<{ isEstablished: boolean }, NonNullable<typeof CRDS.type>>;
 
   constructor(kube: KubeClient) {
     this.nodes = new Informer(kube, {
@@ -34,7 +37,12 @@ export class Watches {
     this.pods = new Informer(kube, {
       resource: PODS,
       view: toPod,
-      indexes: { node: (pod) => pod.nodeName, workload: (pod) => pod.workload },
+      indexes: {
+        node: (pod) => pod.nodeName,
+        workload: (pod) => pod.workload,
+        job: ({ namespace, controller, labels }) =>
+          HOOK_LABEL in labels ? `${namespace}/${controller?.name}` : undefined,
+      },
     });
     this.budgets = new Informer(kube, {
       resource: BUDGETS,
@@ -50,6 +58,19 @@ export class Watches {
       }),
       indexes: { node: (attachment) => attachment.nodeName },
     });
+    this.crds = new Informer(kube, {
+      resource: CRDS,
+      selection: {
+        labelSelector: Object.entries(MANAGED_BY)
+          .map((pair) => pair.join('='))
+          .join(),
+      },
+      view: ({ metadata, status }) => ({
+        isEstablished:
+          !metadata.deletionTimestamp &&
+          (status?.conditions ?? []).some(({ type, status }) => type === 'Established' && status === 'True'),
+      }),
+    });
     this.gate = new Informer(kube, {
       resource: CONFIG_MAPS,
       selection: { namespace: GATE.namespace, fieldSelector: `metadata.name=${GATE.name}` },
@@ -58,7 +79,7 @@ export class Watches {
   }
 
   stop(): void {
-    for (const informer of [this.nodes, this.pods, this.budgets, this.attachments, this.gate])
+    for (const informer of [this.nodes, this.pods, this.budgets, this.attachments, this.gate, this.crds])
       informer.stop();
   }
 }

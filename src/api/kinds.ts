@@ -3,13 +3,21 @@ export interface KindInfo {
   version: string;
   plural: string;
   shortNames: readonly string[];
+  namespaced: boolean;
 }
 
-const NAVARCHOS = { group: 'navarchos.pusher.com', version: 'v1alpha1' } as const;
+const NAVARCHOS = { group: 'navarchos.pusher.com', version: 'v1alpha1', namespaced: false } as const;
 
 export const KINDS = {
   NodeRollout: { ...NAVARCHOS, plural: 'noderollouts', shortNames: ['nroll', 'nrolls', 'nr', 'nrs'] },
   NodeReplacement: { ...NAVARCHOS, plural: 'nodereplacements', shortNames: ['nrep', 'nreps', 'nrp', 'nrps'] },
+  RolloutBlock: {
+    group: 'shipper.booking.com',
+    version: 'v1alpha1',
+    plural: 'rolloutblocks',
+    shortNames: ['rb'],
+    namespaced: true,
+  },
 } as const satisfies Record<string, KindInfo>;
 
 export type Kind = keyof typeof KINDS;
@@ -17,7 +25,12 @@ export const KIND_NAMES = Object.keys(KINDS) as Kind[];
 
 export interface ObjectRef {
   kind: Kind;
+  namespace?: string;
   name: string;
+}
+
+export function crdName(kind: Kind): string {
+  return `${KINDS[kind].plural}.${KINDS[kind].group}`;
 }
 
 export function apiVersionOf(kind: Kind): string {
@@ -34,11 +47,21 @@ export function kindCalled(word: string): Kind | undefined {
   });
 }
 
-export function refOf(object: { kind: Kind; metadata: { name: string } }): ObjectRef {
-  return { kind: object.kind, name: object.metadata.name };
+export function refOf({
+  kind,
+  metadata,
+}: {
+  kind: Kind;
+  metadata: { name: string; namespace?: string };
+}): ObjectRef {
+  return {
+    kind,
+    ...(KINDS[kind].namespaced && { namespace: metadata.namespace ?? 'default' }),
+    name: metadata.name,
+  };
 }
 
-/** `noderollout/kernel`: how commands and messages name an object. */
-export function refText({ kind, name }: ObjectRef): string {
-  return `${kind.toLowerCase()}/${name}`;
+/** `noderollout/kernel`, `rolloutblock/team/freeze`: how commands and messages name an object. */
+export function refText({ kind, namespace, name }: ObjectRef): string {
+  return [kind.toLowerCase(), namespace, name].filter(Boolean).join('/');
 }

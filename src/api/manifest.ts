@@ -1,15 +1,18 @@
 import type { z } from 'zod';
+import { blockSchema } from './blocks.ts';
 import { suggest } from './fields.ts';
 import { apiVersionOf, KIND_NAMES, KINDS, type Kind } from './kinds.ts';
 import { type NodeReplacement, replacementSchema } from './nodes/replacement.ts';
 import { type NodeRollout, rolloutSchema } from './nodes/rollout.ts';
 
-const SCHEMAS = { NodeRollout: rolloutSchema, NodeReplacement: replacementSchema } satisfies Record<
-  Kind,
-  z.ZodType
->;
+const SCHEMAS = {
+  NodeRollout: rolloutSchema,
+  NodeReplacement: replacementSchema,
+  RolloutBlock: blockSchema,
+} satisfies Record<Kind, z.ZodType>;
 
 export type Manifest<K extends Kind = Kind> = z.infer<(typeof SCHEMAS)[K]>;
+/** An object that a workflow drives to an end. */
 export type ManagedObject = NodeRollout | NodeReplacement;
 
 /** A manifest travels in every run's first event, where Temporal warns at 512 KiB. */
@@ -99,14 +102,14 @@ export function checkManifest(input: unknown): Checked<Manifest> {
   const desired = { ...input };
   delete desired.status;
   const json = JSON.stringify(desired);
-  // zod drops this key without a word, which would leave a selector that matches every node.
-  if (/[{,]"__proto__":/.test(json))
-    return { problems: [{ path: [], message: 'has the key "__proto__", which is not allowed' }] };
   if (json.length > LARGEST_MANIFEST_BYTES) {
     const message = `is larger than ${LARGEST_MANIFEST_BYTES / 1024} KiB as JSON. Select nodes by label`;
     return { problems: [{ path: [], message }] };
   }
-  return check<Manifest>(SCHEMAS[kind.value], desired);
+  const checked = check<Manifest>(SCHEMAS[kind.value], desired);
+  // zod drops this key from a map without a word, which would leave a selector that matches every node.
+  if (checked.problems ?? !/[{,]"__proto__":/.test(json)) return checked;
+  return { problems: [{ path: [], message: 'has the key "__proto__", which is not allowed' }] };
 }
 
 /** `spec.nodeSelectors[0].matchLabels["kubernetes.io/role"] must be text…` */

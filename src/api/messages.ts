@@ -9,6 +9,7 @@ export const SIGNAL = {
   apply: 'theseus.apply',
   suspend: 'theseus.suspend',
   wake: 'theseus.wake',
+  objectChanged: 'theseus.objectChanged',
   mirror: 'theseus.mirror',
   progress: 'theseus.progress',
   report: 'theseus.report',
@@ -21,6 +22,7 @@ export const QUERY = { status: 'status', summary: 'summary', verdict: 'theseus.v
 export const FAILURE = {
   invalid: 'InvalidManifest',
   refused: 'Refused',
+  inherited: 'StartedByAnotherController',
   failed: 'OperationFailed',
 } as const;
 

@@ -11,6 +11,9 @@ export const OVERRIDE_ANNOTATION = 'shipper.booking.com/rollout-block.override';
 /** On a NodeReplacement that a rollout made: that rollout, as `noderollout/kernel`. */
 export const ROLLOUT_ANNOTATION = 'theseus.dev/rollout';
 
+/** On the same: which of that rollout's selections it belongs to. */
+export const SELECTION_LABEL = 'theseus.dev/selection';
+
 /** The annotations of ours that a manifest may carry, with their values where those are fixed. */
 const MANIFEST_ANNOTATIONS: Record<string, readonly string[] | undefined> = {
   [PACE_ANNOTATION]: ['true', 'false'],
@@ -59,7 +62,8 @@ const metadataFields = fields({
 function desired({ name, generateName, labels, annotations }: z.infer<typeof metadataFields>): Metadata {
   const kept = Object.entries(annotations ?? {}).filter(([key]) => !key.startsWith('kubectl.kubernetes.io/'));
   return {
-    ...(name ? { name } : { generateName }),
+    ...(name && { name }),
+    ...(generateName && { generateName }),
     ...(labels ? { labels } : {}),
     ...(kept.length > 0 ? { annotations: Object.fromEntries(kept) } : {}),
   };
@@ -85,9 +89,12 @@ export type Named<T extends { metadata: Metadata }> = T & { metadata: { name: st
 
 /** Resolves `generateName`, with the API server's alphabet, which cannot spell words. */
 export function named<T extends { metadata: Metadata }>(manifest: T): Named<T> {
-  const { generateName = '', ...metadata } = manifest.metadata;
+  const { metadata } = manifest;
   const alphabet = 'bcdfghjklmnpqrstvwxz2456789';
   const suffix = (): string =>
     Array.from({ length: 5 }, () => alphabet.charAt(Math.random() * alphabet.length)).join('');
-  return { ...manifest, metadata: { ...metadata, name: metadata.name ?? generateName + suffix() } };
+  return {
+    ...manifest,
+    metadata: { ...metadata, name: metadata.name ?? `${metadata.generateName}${suffix()}` },
+  };
 }

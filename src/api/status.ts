@@ -41,6 +41,15 @@ export const WAIT_REASONS = [
 ] as const;
 export type WaitReason = (typeof WAIT_REASONS)[number];
 
+/** The ordinary course of a rollout, worth no notice unless it lasts. */
+export const ROUTINE_WAITS: readonly WaitReason[] = [
+  'PodTerminating',
+  'WorkloadNotReady',
+  'Pacing',
+  'Pausing',
+  'CleaningUp',
+];
+
 /** While one of these is listed, nothing moves until someone acts. */
 export const NEEDS_A_PERSON: readonly WaitReason[] = ['Paused', 'Approval'];
 

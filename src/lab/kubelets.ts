@@ -32,7 +32,7 @@ export class SimulatedKubelets {
     this.nodes.subscribe(({ before, after }) => {
       const node = after ?? before;
       if (!node) return;
-      this.schedule(node.metadata.uid, after && nextNodeMove(after));
+      this.schedule(node.metadata.uid, after && nextNodeMove(after, this.delays));
       for (const pod of this.pods.by('node', node.metadata.name)) this.tend(pod);
     });
     this.pods.subscribe(({ before, after }) => {

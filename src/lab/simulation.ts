@@ -14,6 +14,8 @@ export const SIMULATE = {
   exit: 'lab.theseus.dev/exit',
   /** On a node, `true`: its kubelet does nothing, and the node is not Ready. */
   down: 'lab.theseus.dev/down',
+  /** On a pod, `true`: it reboots its node, which kills it. On a node: the bootID to reboot into. */
+  reboot: 'lab.theseus.dev/reboot',
 } as const;
 
 export interface Delays {
@@ -35,8 +37,11 @@ function readiness(object: RawNode | RawPod): string | undefined {
   return object.status?.conditions?.find(({ type }) => type === 'Ready')?.status;
 }
 
-export function nextNodeMove(node: RawNode): Move | undefined {
-  const status = setting(node, 'down') === 'true' ? 'Unknown' : 'True';
+export function nextNodeMove(node: RawNode, delays: Delays): Move | undefined {
+  const booted = node.status?.nodeInfo?.bootID;
+  const isRebooting = (setting(node, 'reboot') ?? booted) !== booted;
+  const goesDown = isRebooting && readiness(node) === 'True';
+  const status = setting(node, 'down') === 'true' || goesDown ? 'Unknown' : 'True';
   if (readiness(node) === status) return undefined;
   const { name, uid } = node.metadata;
   const capacity = node.status?.capacity ?? { cpu: '64', memory: '256Gi', pods: '250' };
@@ -49,14 +54,17 @@ export function nextNodeMove(node: RawNode): Move | undefined {
       lastHeartbeatTime: now,
       lastTransitionTime: now,
     };
-    const nodeInfo = { bootID: node.status?.nodeInfo?.bootID || randomUUID(), kubeletVersion: 'simulated' };
+    const nodeInfo = {
+      bootID: (isRebooting && status === 'True' ? setting(node, 'reboot') : booted) || randomUUID(),
+      kubeletVersion: 'simulated',
+    };
     const patch = {
       metadata: { uid },
       status: { capacity, allocatable: capacity, conditions: [ready], nodeInfo },
     };
     return kube.patch(NODES, { name, subresource: 'status' }, patch);
   };
-  return { name: status, afterMs: 0, make };
+  return { name: status, afterMs: isRebooting && !goesDown ? 2 * delays.podStartMs : 0, make };
 }
 
 function becomes(pod: RawPod, phase: string, isReady: boolean, afterMs: number): Move {
@@ -84,12 +92,24 @@ function stops(pod: RawPod, delays: Delays): Move | undefined {
   };
 }
 
+function reboots(pod: RawPod, node: RawNode, delays: Delays): Move {
+  const { uid } = pod.metadata;
+  if (node.status?.nodeInfo?.bootID === uid) return becomes(pod, 'Failed', false, 0);
+  const patch = { metadata: { annotations: { [SIMULATE.reboot]: uid } } };
+  return {
+    name: 'reboot',
+    afterMs: delays.podStartMs,
+    make: (kube) => kube.patch(NODES, { name: node.metadata.name }, patch),
+  };
+}
+
 export function nextPodMove(pod: RawPod, node: RawNode, delays: Delays): Move | undefined {
   if (readiness(node) !== 'True' || setting(node, 'down') === 'true') return undefined;
   if (pod.metadata.deletionTimestamp) return stops(pod, delays);
   const phase = pod.status?.phase;
   if (phase === 'Succeeded' || phase === 'Failed') return undefined;
 
+  if (setting(pod, 'reboot') && phase === 'Running') return reboots(pod, node, delays);
   const start = setting(pod, 'start') ?? '';
   const startMs = parseDuration(start) ?? delays.podStartMs;
   if (start === 'never') return readiness(pod) === 'False' ? undefined : becomes(pod, 'Running', false, 0);

@@ -1,11 +1,13 @@
+import type { Installation } from '../api/ids.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import {
   type Condition,
+  type FinalPhase,
   isFinal,
   MOST_LISTED,
   timestampOf,
-  WAIT_REASONS,
   type Wait,
+  WAIT_REASONS,
   type WaitingFor,
 } from '../api/status.ts';
 import { shorten } from './text.ts';
@@ -14,11 +16,31 @@ export type ConditionChange = Pick<Condition, 'type' | 'status' | 'reason' | 'me
 
 export function withCondition(conditions: Condition[], change: ConditionChange, now: number): Condition[] {
   const old = conditions.find(({ type }) => type === change.type);
-  if (old?.status === change.status && old.reason === change.reason) return conditions;
+  if (old?.status === change.status && old.reason === change.reason && old.message === change.message)
+    return conditions;
   const lastUpdateTime = timestampOf(now);
   const lastTransitionTime = old?.status === change.status ? old.lastTransitionTime : lastUpdateTime;
   const updated = { ...change, lastUpdateTime, lastTransitionTime };
   return old ? conditions.map((entry) => (entry === old ? updated : entry)) : [...conditions, updated];
+}
+
+/** The `Accepted` condition: true, or false for a reason. */
+export function accepted(reason?: string, message = ''): ConditionChange {
+  return { type: 'Accepted', status: reason ? 'False' : 'True', reason: reason ?? 'Accepted', message };
+}
+
+/** Adds `Completed` or `Failed`, for `kubectl wait`. A cancellation counts as failed. */
+export function withEnding(
+  conditions: Condition[],
+  phase: FinalPhase,
+  message: string,
+  now: number,
+): Condition[] {
+  return withCondition(
+    conditions,
+    { type: phase === 'Completed' ? 'Completed' : 'Failed', status: 'True', reason: phase, message },
+    now,
+  );
 }
 
 /** A wait that goes on keeps the time it began. */
@@ -55,4 +77,11 @@ export function asEnded(object: ManagedObject): ManagedObject {
   if (isFinal(object.status.phase)) return object;
   const message = 'Its workflow was terminated. A worker undoes its cordons and taints.';
   return { ...object, status: { ...object.status, phase: 'Failed', message, waitingFor: [] } };
+}
+
+export function driverField(
+  { id, name }: Installation,
+  workflowId: string,
+): ManagedObject['status']['driver'] {
+  return { installation: name, installationId: id, workflowId };
 }

@@ -65,6 +65,7 @@ export function nextCommands(object: ManagedObject, flags: string[] = []): strin
   const skippable = failedNodes.length > 0 ? failedNodes : nodesInProgress(object).map(({ name }) => name);
   const isPaused = waitingFor.some(({ reason }) => ['Paused', 'Pausing', 'Suspended'].includes(reason));
   return [
+    ...(waitingFor.some(({ reason }) => reason === 'Approval') ? [command('approve', target)] : []),
     command(isPaused ? 'resume' : 'pause', target),
     ...skippable.slice(0, 3).map((node) => command('skip', target, node)),
     command('cancel', target),

@@ -3,10 +3,11 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { submit } from '../activities/actors.ts';
 import { UsageError } from '../api/errors.ts';
 import { actorId } from '../api/ids.ts';
-import { type ObjectRef, refOf, refText } from '../api/kinds.ts';
+import { KINDS, type ObjectRef, refOf, refText } from '../api/kinds.ts';
 import type { ManagedObject, Manifest } from '../api/manifest.ts';
 import { QUERY, type Verdict } from '../api/messages.ts';
-import { type Named, named } from '../api/metadata.ts';
+import { named } from '../api/metadata.ts';
+import type { DrivenManifest } from '../api/nodes/driven.ts';
 import { waitText } from '../rules/summary.ts';
 import { EXIT, Exit, type ExitCode } from './exit.ts';
 import { conclude, follow, printObjects } from './follow.ts';
@@ -28,7 +29,7 @@ function statusOf({ temporal, taskQueue }: Session, ref: ObjectRef): Promise<Man
 }
 
 /** The actor answers once it has selected its nodes. If that takes long, says why. */
-async function send(session: Session, manifest: Named<Manifest>, again: boolean): Promise<Verdict> {
+async function send(session: Session, manifest: DrivenManifest, again: boolean): Promise<Verdict> {
   const ref = refOf(manifest);
   const answered = submit(session, ref, { manifest, again }, randomUUID());
   const verdict = await Promise.race([answered, delay(PATIENCE_MS, undefined, { ref: false })]);
@@ -41,25 +42,37 @@ async function send(session: Session, manifest: Named<Manifest>, again: boolean)
   return answered;
 }
 
+/** As in kubectl, `-n` fills in a namespace, and must not contradict one. */
+function inNamespace(manifest: Manifest, place: string, flag?: string): Manifest {
+  const { namespace = flag } = manifest.metadata;
+  if (!KINDS[manifest.kind].namespaced || flag === undefined) return manifest;
+  if (namespace !== flag)
+    throw new UsageError(`${place}: metadata.namespace is ${namespace}, but -n says ${flag}.`);
+  return { ...manifest, metadata: { ...manifest.metadata, namespace } };
+}
+
 export async function apply(options: ApplyOptions): Promise<ExitCode> {
   const again = options.again ?? false;
   const waits = options.wait ?? options.local;
   const read = await readManifests(options.filename);
-  const lone = read.find(({ manifest }) => manifest.kind === 'NodeReplacement');
-  if (lone)
-    throw new UsageError(
-      `${lone.place}: a NodeReplacement is made by a NodeRollout. Name the node in its spec.nodeNames.`,
-    );
-  const manifests = read.map(({ manifest }) => named(manifest));
+  const manifests = read.map(({ manifest, place }) => named(inNamespace(manifest, place, options.namespace)));
+  const blocks = manifests.filter((manifest) => manifest.kind === 'RolloutBlock');
+  const driven = manifests.filter((manifest) => manifest.kind !== 'RolloutBlock');
+  const tell = waits || options.output ? note : print;
 
   return withSession(options, async (session) => {
     note(`Cluster: ${session.hub.name} (${session.hub.server})`);
     // One manifest is checked as it starts. Of several, none may start if another would be refused.
     if (manifests.length > 1)
       await Promise.all(manifests.map((manifest) => request(session, 'TheseusCheck', { manifest, again })));
-    for (const [index, manifest] of manifests.entries()) {
+    // Blocks first, so that they hold the rollouts that come with them.
+    for (const block of blocks) {
+      await request(session, block.kind, block);
+      tell(`${refText(refOf(block))}: Stored.`);
+    }
+    for (const manifest of driven) {
       const ref = refOf(manifest);
-      if (read[index]?.manifest.metadata.generateName) {
+      if (!read.some((given) => given.manifest.metadata.name === ref.name)) {
         note(
           `${refText(ref)} is named by generateName, so each apply makes a new rollout, which drains its nodes again.`,
         );
@@ -68,10 +81,10 @@ export async function apply(options: ApplyOptions): Promise<ExitCode> {
       const { accepted, reason, badInput } = await send(session, manifest, again);
       if (!accepted)
         throw new Exit(badInput ? EXIT.badInput : EXIT.failed, `${refText(ref)} was refused: ${reason}`);
-      (waits || options.output ? note : print)(`${refText(ref)}: ${reason}`);
+      tell(`${refText(ref)}: ${reason}`);
     }
-    const refs = manifests.map(refOf);
-    if (waits)
+    const refs = driven.map(refOf);
+    if (waits && refs.length > 0)
       return conclude(
         session,
         await follow(
@@ -81,7 +94,10 @@ export async function apply(options: ApplyOptions): Promise<ExitCode> {
         options.output,
       );
     if (options.output)
-      printObjects(await Promise.all(refs.map((ref) => statusOf(session, ref))), options.output);
+      printObjects(
+        [...blocks, ...(await Promise.all(refs.map((ref) => statusOf(session, ref))))],
+        options.output,
+      );
     return EXIT.done;
   });
 }

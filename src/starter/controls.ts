@@ -40,7 +40,7 @@ export function control(
   input: unknown,
   options: ControlOptions,
 ): Promise<ExitCode> {
-  const ref = parseTarget(target);
+  const ref = parseTarget(target, options.namespace);
   const waits = options.wait ?? options.local ?? false;
   return withSession(options, async (session) => {
     const [handle, requestId] = [handleOf(session, ref), randomUUID()];
@@ -64,7 +64,7 @@ export function parsePatch(text: string): unknown {
 }
 
 export function cancel(target: string, options: ControlOptions): Promise<ExitCode> {
-  const ref = parseTarget(target);
+  const ref = parseTarget(target, options.namespace);
   return withSession(options, async (session) => {
     const handle = handleOf(session, ref);
     const what = `${refText(ref)}: cancel`;
@@ -85,14 +85,10 @@ export function cancel(target: string, options: ControlOptions): Promise<ExitCod
 }
 
 export function remove(target: string, options: CommonOptions): Promise<ExitCode> {
-  const ref = parseTarget(target);
+  const ref = parseTarget(target, options.namespace);
   return withSession(options, async (session) => {
     await request(session, 'TheseusDelete', ref, 3_600_000);
-    return tell(
-      `${refText(ref)}: delete`,
-      { accepted: true, reason: 'It has stopped, and its record is gone.' },
-      options,
-    );
+    return tell(`${refText(ref)}: delete`, { accepted: true, reason: 'It is gone.' }, options);
   });
 }
 

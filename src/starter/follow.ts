@@ -93,7 +93,7 @@ export async function follow(session: Session, followings: Following[]): Promise
   }
 }
 
-export function printObjects(objects: ManagedObject[], format: Format): void {
+export function printObjects(objects: object[], format: Format): void {
   printData(objects.length === 1 ? objects[0] : asList(objects), format);
 }
 

@@ -2,7 +2,6 @@ import { stateOf } from '../activities/actors.ts';
 import type { Found, Listing } from '../activities/nodes/lookup.ts';
 import { actorId } from '../api/ids.ts';
 import { type ObjectRef, refOf, refText } from '../api/kinds.ts';
-import type { ManagedObject } from '../api/manifest.ts';
 import { QUERY } from '../api/messages.ts';
 import { isFinal } from '../api/status.ts';
 import { progressText, summary } from '../rules/summary.ts';
@@ -24,7 +23,8 @@ async function find(session: Session, ref: ObjectRef): Promise<Found> {
   return found;
 }
 
-function rowOf(object: ManagedObject): string[] {
+function rowOf(object: Found['object']): string[] {
+  if (object.kind === 'RolloutBlock') return [refText(refOf(object)), 'Blocking', object.spec.message, ''];
   const [wait] = object.status.waitingFor;
   return [
     refText(refOf(object)),
@@ -40,16 +40,23 @@ export function get(
   options: CommonOptions,
 ): Promise<ExitCode> {
   const filter =
-    target === undefined ? undefined : parseFilter(separateName ? `${target}/${separateName}` : target);
+    target === undefined
+      ? undefined
+      : parseFilter(separateName ? `${target}/${separateName}` : target, options.namespace);
   const { output } = options;
   return withSession(options, async (session) => {
     if (filter?.name) {
-      const { object } = await find(session, { kind: filter.kind, name: filter.name });
+      const { object } = await find(session, { ...filter, name: filter.name });
       if (output) printData(object, output);
+      else if (object.kind === 'RolloutBlock') print(...table([rowOf(object)]));
       else print(...summary(object, session.flags).split('\n'));
       return EXIT.done;
     }
-    const { items, omitted } = await request<Listing>(session, 'TheseusGet', filter ?? {});
+    const { items, omitted } = await request<Listing>(
+      session,
+      'TheseusGet',
+      filter ?? { namespace: options.namespace },
+    );
     const objects = items.map(({ object }) => object);
     if (output) printData(asList(objects), output);
     else if (objects.length > 0)
@@ -61,9 +68,11 @@ export function get(
 }
 
 export function watch(target: string, options: CommonOptions): Promise<ExitCode> {
-  const ref = parseTarget(target);
+  const ref = parseTarget(target, options.namespace);
   return withSession(options, async (session) => {
     const { object, workflowId } = await find(session, ref);
+    if (object.kind === 'RolloutBlock')
+      throw new Exit(EXIT.badInput, 'A RolloutBlock has no progress to watch.');
     if (isFinal(object.status.phase)) return conclude(session, [object], options.output);
     if (!workflowId || (object.status.phase === 'New' && ref.kind === 'NodeReplacement')) {
       throw new Exit(

@@ -9,7 +9,7 @@ async function withLab(use: (lab: Lab, signal: AbortSignal) => Promise<ExitCode>
   const { Lab, WHAT_IS_REAL } = await import('../lab/lab.ts');
   const signal = interruption('Interrupted. The lab has stopped.');
   note(`Starting a lab on loopback. ${WHAT_IS_REAL}`);
-  const lab = await Lab.start({ signal }).catch((error: unknown) => {
+  const lab = await Lab.start({ signal, searchAttributes: true }).catch((error: unknown) => {
     signal.throwIfAborted();
     throw error;
   });

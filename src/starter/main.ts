@@ -4,6 +4,7 @@ import { Command, CommanderError, Option } from 'commander';
 import { DEFAULT_TASK_QUEUE } from '../api/ids.ts';
 import { apply, type ApplyOptions } from './apply.ts';
 import { cancel, control, type ControlOptions, parsePatch, remove, unlock } from './controls.ts';
+import { printCrds, printSchema } from './crds.ts';
 import { EXIT, type ExitCode, exitFor } from './exit.ts';
 import { get, watch } from './get.ts';
 import { runDemo, runLab } from './lab-commands.ts';
@@ -18,7 +19,7 @@ const program = new Command('theseus')
   .version(version)
   .exitOverride();
 
-function exitingWith<Args extends unknown[]>(command: (...args: Args) => Promise<ExitCode>) {
+function exitingWith<Args extends unknown[]>(command: (...args: Args) => ExitCode | Promise<ExitCode>) {
   return async (...args: Args): Promise<void> => void (process.exitCode = await command(...args));
 }
 
@@ -103,6 +104,16 @@ controlCommand('configure <kind/name> <patch>', 'change a running strategy with 
 controlCommand('cancel <kind/name>', 'stop, and undo our cordons and taints').action(exitingWith(cancel));
 clientCommand('delete <kind/name>', 'cancel an object if it runs, and forget it').action(exitingWith(remove));
 clientCommand('unlock <node>', 'release a gate entry whose installation is gone').action(exitingWith(unlock));
+
+program
+  .command('crds <job...>')
+  .description('print the CRDs of jobs, or of all')
+  .addOption(new Option('-o, --output <format>', 'format').choices(['json', 'yaml']).default('yaml'))
+  .action(exitingWith(printCrds));
+program
+  .command('schema <kind>')
+  .description("print a kind's JSON Schema, for editors")
+  .action(exitingWith(printSchema));
 
 // `theseus get | head` closes the pipe, which is no error of ours.
 for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);

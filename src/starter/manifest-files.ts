@@ -3,7 +3,7 @@ import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
 import { messageOf, UsageError } from '../api/errors.ts';
-import { refText } from '../api/kinds.ts';
+import { refOf, refText } from '../api/kinds.ts';
 import { type Parsed, parseManifests } from './manifest-text.ts';
 
 const LARGEST_FILE_BYTES = 1024 * 1024;
@@ -38,7 +38,7 @@ function duplicates(manifests: Parsed['manifests']): string[] {
   const seen = new Map<string, string>();
   return manifests.flatMap(({ manifest: { kind, metadata }, place }) => {
     if (!metadata.name) return [];
-    const key = refText({ kind, name: metadata.name });
+    const key = refText(refOf({ kind, metadata: { ...metadata, name: metadata.name } }));
     const first = seen.get(key);
     seen.set(key, first ?? place);
     return first ? [`${place}: ${key} is also at ${first}. Give each its own name.`] : [];

@@ -1,11 +1,11 @@
 import { refOf, refText } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
-import { isFinal, type WaitingFor } from '../api/status.ts';
+import { isFinal, ROUTINE_WAITS, type WaitingFor } from '../api/status.ts';
 import { headline, nodesInProgress, stateLines, waitText } from '../rules/summary.ts';
 import { note } from './output.ts';
 
 /** In a log, these are worth a line only once they have lasted. */
-const ROUTINE = ['PodTerminating', 'WorkloadNotReady', 'DisruptionBudget', 'Pacing', 'CleaningUp'];
+const ROUTINE = [...ROUTINE_WAITS, 'DisruptionBudget'];
 const LASTED_MS = 4000;
 const MOST_WAITS = 8;
 

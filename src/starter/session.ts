@@ -12,6 +12,7 @@ import { connect, findHub, temporalSettings } from './temporal.ts';
 export interface CommonOptions extends ClusterChoice {
   taskQueue: string;
   local?: boolean;
+  namespace?: string;
   output?: Format;
   timeout?: string;
 }

@@ -1,9 +1,12 @@
 import { UsageError } from '../api/errors.ts';
-import { objectName, suggest } from '../api/fields.ts';
-import { type Kind, KIND_NAMES, kindCalled, type ObjectRef } from '../api/kinds.ts';
+import { namespaceName, objectName, suggest } from '../api/fields.ts';
+import { type Kind, KIND_NAMES, kindCalled, KINDS, type ObjectRef, refOf } from '../api/kinds.ts';
 
 /** `KIND` or `KIND/NAME`. */
-export function parseFilter(text: string): { kind: Kind; name?: string } {
+export function parseFilter(
+  text: string,
+  namespace?: string,
+): { kind: Kind; namespace?: string; name?: string } {
   const [word = '', ...rest] = text.split('/');
   const kind = kindCalled(word);
   if (!kind)
@@ -13,17 +16,20 @@ export function parseFilter(text: string): { kind: Kind; name?: string } {
         KIND_NAMES.map((name) => name.toLowerCase()),
       )}`,
     );
-  if (rest.length === 0) return { kind };
+  // Lists print a namespaced object as KIND/NAMESPACE/NAME, so that is taken too.
+  if (KINDS[kind].namespaced && rest.length === 2) namespace = rest.shift();
+  if (namespace !== undefined && !namespaceName.safeParse(namespace).success)
+    throw new UsageError(`"${namespace}" is not a valid namespace.`);
+  if (rest.length === 0) return { kind, namespace };
   const name = rest.join('/');
   if (!objectName.safeParse(name).success) throw new UsageError(`"${name}" is not a valid name.`);
-  return { kind, name };
+  return refOf({ kind, metadata: { namespace, name } });
 }
 
-export function parseTarget(text: string): ObjectRef {
+export function parseTarget(text: string, namespace?: string): ObjectRef {
   if (!text.includes('/'))
     throw new UsageError(
       `Name the object as KIND/NAME, such as noderollout/${kindCalled(text) ? 'NAME' : text}.`,
     );
-  const { kind, name = '' } = parseFilter(text);
-  return { kind, name };
+  return { name: '', ...parseFilter(text, namespace) };
 }

@@ -17,7 +17,7 @@ const RETRY_MS = 2000;
  */
 export class GateBridge {
   /** By run id: what each rollout was last woken for, and the wait for its end. */
-  private readonly tended = new Map<string, { seen?: string; abort: AbortController }>();
+  private readonly tended = new Map<string, { seen?: string; isDue?: boolean; abort: AbortController }>();
   private readonly subscriptions: (() => void)[] = [];
   private timer?: NodeJS.Timeout;
 
@@ -40,6 +40,12 @@ export class GateBridge {
     clearTimeout(this.timer);
   }
 
+  /** For a change outside the gate that concerns every rollout, queued or not. */
+  wakeAll(): void {
+    for (const tending of this.tended.values()) tending.isDue = true;
+    this.lookIn(20);
+  }
+
   private lookIn(ms: number): void {
     this.timer ??= setTimeout(() => {
       this.timer = undefined;
@@ -56,7 +62,10 @@ export class GateBridge {
       this.tended.delete(runId);
     }
     for (const entry of gate.rollouts.filter((each) => each.installation.id === installation.id)) {
-      const tending = this.tended.get(entry.runId) ?? { abort: new AbortController() };
+      const tending = this.tended.get(entry.runId) ?? {
+        abort: new AbortController(),
+        isDue: entry.stamp > 0,
+      };
       if (!this.tended.has(entry.runId)) void this.reclaimWhenClosed(entry, tending.abort.signal);
       this.tended.set(entry.runId, tending);
 
@@ -64,10 +73,11 @@ export class GateBridge {
       const isNews = surroundings !== tending.seen;
       // Without a claim, what it saw is forgotten: a change can come between its decision and its claim.
       tending.seen = entry.claim && surroundings;
-      if (!entry.claim || !isNews) continue;
+      if (!tending.isDue && !(entry.claim && isNews)) continue;
+      tending.isDue = false;
       unlessGone(this.services.temporal.workflow.getHandle(entry.workflowId).signal(SIGNAL.wake)).catch(
         () => {
-          tending.seen = undefined;
+          tending.isDue = true;
           this.lookIn(RETRY_MS);
         },
       );

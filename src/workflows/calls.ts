@@ -120,6 +120,14 @@ export class Calls {
     });
   }
 
+  /** Shows a wait that is not an activity's for as long as `work` lasts. */
+  during<T>(wait: Wait, work: () => Promise<T>): Promise<T> {
+    return this.showing((show) => {
+      show([wait]);
+      return work();
+    });
+  }
+
   /** The server's retries add nothing to history, so rounds of them grow, and each refreshes the reason. */
   private async insist<T>(summary: string, call: Call<T>, show: (waits: Wait[]) => void): Promise<T> {
     for (let attempts = 1; ; attempts = Math.min(attempts * 2, 256)) {

@@ -11,23 +11,25 @@ import {
 } from '@temporalio/workflow';
 import { actorId } from '../api/ids.ts';
 import { refOf } from '../api/kinds.ts';
-import type { ManagedObject, Manifest } from '../api/manifest.ts';
+import type { ManagedObject } from '../api/manifest.ts';
 import { CONTROLS, FAILURE, SIGNAL } from '../api/messages.ts';
-import type { Named } from '../api/metadata.ts';
+import type { DrivenManifest } from '../api/nodes/driven.ts';
 import { isFinal } from '../api/status.ts';
 import { asEnded } from '../rules/status.ts';
 import { Calls, inBackground, onCancel, onInternalSignal, unlessEnded } from './calls.ts';
 import { answerQueries, CONTROL_DESCRIPTIONS } from './controls.ts';
 import { endAs } from './failures.ts';
+import { Presenter } from './presenter.ts';
 
 /** A terminated actor says nothing, so a silent one is looked up this often. */
 const LOOK_UP_AFTER = '30s';
 
 export interface FollowerState {
   follows: ManagedObject;
+  searchAttributes?: string[];
 }
 
-export function isActor(manifest: Named<Manifest>): boolean {
+export function isActor(manifest: DrivenManifest): boolean {
   const { taskQueue, workflowId } = workflowInfo();
   return workflowId === actorId(taskQueue, refOf(manifest));
 }
@@ -36,7 +38,7 @@ export function isActor(manifest: Named<Manifest>): boolean {
  * The life of a workflow that was started under another id than its object's: it starts or joins
  * the actor, passes controls on, shows the actor's status, and ends as the actor does.
  */
-export function follow(manifest: Named<Manifest>, carried?: FollowerState): Promise<ManagedObject> {
+export function follow(manifest: DrivenManifest, carried?: FollowerState): Promise<ManagedObject> {
   const { taskQueue, workflowId, runId } = workflowInfo();
   const ref = refOf(manifest);
   const actor = getExternalWorkflowHandle(actorId(taskQueue, ref));
@@ -55,6 +57,10 @@ export function follow(manifest: Named<Manifest>, carried?: FollowerState): Prom
     });
 
   answerQueries(() => state.follows);
+  const presenter = new Presenter(
+    () => state.follows,
+    () => state.searchAttributes,
+  );
   onInternalSignal<ManagedObject>(SIGNAL.mirror, 'status', (object) => {
     state.follows = object;
     // The actor may be long in giving its verdict, and can be controlled meanwhile.
@@ -75,12 +81,14 @@ export function follow(manifest: Named<Manifest>, carried?: FollowerState): Prom
   return CancellationScope.nonCancellable(async () => {
     if (!carried) {
       const request = { manifest, follower: workflowId };
-      const verdict = await calls.irreversible('Start or join the actor', (a) =>
+      const { verdict, searchAttributes } = await calls.irreversible('Start or join the actor', (a) =>
         a.joinActor({ ref, request, requestId: runId }),
       );
+      state.searchAttributes = searchAttributes;
       if (!verdict.accepted && !isCancelled) {
         const status = { ...unknown.status, phase: 'Failed', message: verdict.reason } as const;
         state.follows = { ...unknown, status };
+        presenter.refresh();
         throw ApplicationFailure.nonRetryable(
           verdict.reason,
           verdict.badInput ? FAILURE.invalid : FAILURE.refused,
@@ -89,6 +97,7 @@ export function follow(manifest: Named<Manifest>, carried?: FollowerState): Prom
       hasJoined = true;
     }
     for (;;) {
+      presenter.refresh();
       const { phase } = state.follows.status;
       if (isFinal(phase))
         return endAs(phase === 'Cancelled' && !isCancelled ? 'Failed' : phase, state.follows);

@@ -4,7 +4,7 @@ import { inBackground } from './calls.ts';
 export interface OutboxOptions<T> {
   /** Undefined while there is nobody to tell. */
   current: () => T | undefined;
-  send: (value: T) => Promise<void>;
+  send: (value: T, last: T | undefined) => Promise<void>;
   /** Whether a value should go without waiting for further changes. */
   isUrgent?: (value: T, last: T | undefined) => boolean;
 }
@@ -47,7 +47,7 @@ export class Outbox<T> {
       // A copy, since the workflow goes on changing the original.
       const value = JSON.parse(text) as T;
       this.sending = true;
-      await this.options.send(value);
+      await this.options.send(value, this.last?.value);
       this.last = { value, text };
       this.sending = false;
     }

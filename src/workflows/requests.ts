@@ -1,8 +1,10 @@
 // Short workflows through which the CLI reaches the cluster, and the one that binds a task queue.
 import { ApplicationFailure, condition, defineQuery, setHandler } from '@temporalio/workflow';
 import type { Listing } from '../activities/nodes/lookup.ts';
+import type { RolloutBlock as Block } from '../api/blocks.ts';
 import type { Hub } from '../api/ids.ts';
-import type { Kind, ObjectRef } from '../api/kinds.ts';
+import { type ObjectRef, refText } from '../api/kinds.ts';
+import type { Manifest } from '../api/manifest.ts';
 import { FAILURE, QUERY } from '../api/messages.ts';
 import { regular } from './calls.ts';
 import { admit, applicationFailureIn, explain } from './failures.ts';
@@ -27,21 +29,36 @@ export async function TheseusHub(hub: Hub): Promise<void> {
   await condition(() => false);
 }
 
-export function TheseusGet(filter: { kind?: Kind; name?: string }): Promise<Listing> {
+export function TheseusGet(filter: Partial<ObjectRef>): Promise<Listing> {
   return answer(regular('Read the objects', TRIES).findObjects(filter));
 }
 
-export function TheseusCheck({ manifest, again }: { manifest: unknown; again: boolean }): Promise<void> {
+export function TheseusCheck({ manifest, again }: { manifest: Manifest; again: boolean }): Promise<void> {
   return answer(
-    regular('Check the manifest', TRIES).checkApplicable({ manifest: admit('NodeRollout', manifest), again }),
+    regular('Check the manifest', TRIES).checkApplicable({ manifest: admit(manifest.kind, manifest), again }),
   );
 }
 
 export async function TheseusDelete(ref: ObjectRef): Promise<void> {
+  if (!(await answer(regular('Look it up', TRIES).isDeletable(ref))))
+    throw ApplicationFailure.nonRetryable(`${refText(ref)} was not found.`, FAILURE.refused);
   await regular('Cancel it and wait for its clean-up').stopActor(ref);
-  await answer(regular('Delete its record', TRIES * 2).forgetRollout(ref));
+  await answer(regular('Delete its object and record', TRIES * 2).forgetObject(ref));
 }
 
 export function TheseusUnlock(nodeName: string): Promise<string> {
   return answer(regular('Release the node', TRIES).unlockNode(nodeName));
+}
+
+export async function TheseusTidy(retentionMs: number): Promise<void> {
+  const orphaned = await answer(regular('Remove what has expired', TRIES).tidyObjects(retentionMs));
+  if (orphaned.length > 0)
+    await answer(regular('Tell rollouts of their deletion', TRIES).wakeActors(orphaned));
+}
+
+/** A block has no progress of its own: it is stored, and rollouts read it. */
+export async function RolloutBlock(input: unknown): Promise<Block> {
+  const block = admit('RolloutBlock', input);
+  await answer(regular('Store the block', TRIES).storeBlock(block));
+  return block;
 }

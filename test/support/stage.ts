@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { Client, Connection } from '@temporalio/client';
 import { submit, verdictOn } from '../../src/activities/actors.ts';
 import { readGate } from '../../src/activities/nodes/gate-store.ts';
+import { resourceOf } from '../../src/activities/objects.ts';
 import { discover } from '../../src/kube/discovery.ts';
 import { CONFIG_MAPS, NODES, PODS } from '../../src/kube/resources.ts';
 import { addApps, addNodes, createApp, isServing, podsOf, podTemplate } from '../../src/lab/fleet.ts';
@@ -86,12 +87,40 @@ export class Stage {
     return this.lab.kube;
   }
 
-  async open({ worker = true, ...options }) {
+  async open({ worker = true, crds = false, ...options }) {
     this.lab = await Lab.start({ podStartMs: 100, podStopMs: 50, audit: true, ...options });
     this.temporal = new Client({
       connection: await Connection.connect({ address: this.lab.temporalAddress }),
     });
+    if (crds) await this.installCrds();
     if (worker) this.worker = await this.lab.startWorker();
+  }
+
+  async installCrds() {
+    const { stdout } = await this.cli(['crds', 'all']);
+    expect(await this.kubectl(['apply', '-f', '-'], stdout)).toMatchObject({ code: 0 });
+    expect(await this.kubectl(['wait', '--for=condition=Established', 'crd', '--all'])).toMatchObject({
+      code: 0,
+    });
+  }
+
+  async kubectl(args, input?) {
+    const { kubectl } = await findPrograms(['kubectl'], { pinned: true });
+    return command(kubectl, args, {
+      env: this.lab.env,
+      input: typeof input === 'object' ? JSON.stringify(input) : input,
+    });
+  }
+
+  /** A CronJob for hooks to take their template from. */
+  cronJob(name, annotations) {
+    const template = podTemplate({ name, annotations, podSpec: { restartPolicy: 'Never' } });
+    const spec = {
+      schedule: '0 0 1 1 *',
+      suspend: true,
+      jobTemplate: { spec: { backoffLimit: 0, template } },
+    };
+    return this.create('batch/v1', 'CronJob', { metadata: { name }, spec });
   }
 
   async close() {
@@ -114,13 +143,19 @@ export class Stage {
     await eventually(async () => expect((await readGate(this.kube)).rollouts).toEqual([]), 30_000).catch(
       () => {},
     );
+    for (const kind of ['NodeRollout', 'NodeReplacement']) await this.kube.delete(resourceOf(kind), {});
     await this.kube.delete(CONFIG_MAPS, { namespace: 'theseus-system' });
     for (const [group, plural] of [
+      ['batch', 'jobs'],
       ['apps', 'deployments'],
       ['apps', 'replicasets'],
       ['policy', 'poddisruptionbudgets'],
     ]) {
-      await this.kube.delete({ group, version: 'v1', plural }, { namespace: 'default' });
+      await this.kube.delete(
+        { group, version: 'v1', plural },
+        { namespace: 'default' },
+        { propagationPolicy: 'Background' },
+      );
     }
     await this.kube.delete(NODES, {});
     await eventually(async () => {
@@ -232,7 +267,7 @@ export class Stage {
       Object.keys(metadata.annotations ?? {}),
       spec.taints,
     ]);
-    expect(JSON.stringify(nodes)).not.toMatch(/"theseus\.dev\//);
+    expect(JSON.stringify(nodes)).not.toMatch(/"theseus\.dev\/(?!replaces)/);
     expect(await readGate(this.kube)).toEqual({ rollouts: [], nodes: [] });
   }
 

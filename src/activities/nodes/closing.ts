@@ -1,19 +1,23 @@
 // How a rollout leaves the cluster: by its own hand, after it was terminated, or by `unlock`.
 import { refText } from '../../api/kinds.ts';
 import type { Driver } from '../../api/nodes/coordination.ts';
-import type { RolloutManifest, RolloutStatus } from '../../api/nodes/rollout.ts';
+import type { DrivenManifest, DrivenStatus } from '../../api/nodes/driven.ts';
 import { NODES } from '../../kube/resources.ts';
 import type { Gate, RolloutEntry } from '../../rules/nodes/gate.ts';
 import { undo } from '../../rules/nodes/marks.ts';
 import { toNode } from '../../rules/nodes/node.ts';
+import { viewOf } from '../../rules/nodes/replacement.ts';
 import { concluded, tallyFields, tallyOf } from '../../rules/nodes/tally.ts';
+import { driverField } from '../../rules/status.ts';
 import { some } from '../../rules/text.ts';
 import { unlessGone, untilClosed } from '../actors.ts';
 import { refusal } from '../failures.ts';
+import { findObject, writeStatus } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { changeGate, isSuperseded, readGate } from './gate-store.ts';
 import { editNode, editNodes, listNodes } from './node-edits.ts';
-import { readNodes, readRecord, type StoredRecord, writeRecord } from './record-store.ts';
+import { deleteRecord, readNodes, readRecord, type StoredRecord, writeRecord } from './record-store.ts';
+import { undoSurges } from './surge.ts';
 
 type Conclusion = (record: StoredRecord) => Promise<Partial<StoredRecord>> | Partial<StoredRecord>;
 
@@ -26,8 +30,13 @@ async function leave({ kube }: Scope, driver: Driver, conclude: Conclusion): Pro
   ]);
   if (isSuperseded(gate, driver)) return;
   await editNodes(kube, nodes, undo(refText(driver.rollout)));
-  if (record?.driver.runId === driver.runId)
-    await writeRecord(kube, { ...record, ...(await conclude(record)) }, record);
+  await undoSurges(kube, driver);
+  if (record?.driver.runId === driver.runId) {
+    const ended = { ...record, ...(await conclude(record)) };
+    const object = viewOf(ended.manifest, ended.status);
+    const wasDeleted = ended.object && !(await writeStatus(kube, { object, uid: ended.object.uid }));
+    await (wasDeleted ? deleteRecord(kube, record) : writeRecord(kube, ended, record));
+  }
   const isOthers = ({ runId }: { runId: string }): boolean => runId !== driver.runId;
   await changeGate(kube, ({ rollouts, nodes }) => ({
     gate: { rollouts: rollouts.filter(isOthers), nodes: nodes.filter(isOthers) },
@@ -37,7 +46,7 @@ async function leave({ kube }: Scope, driver: Driver, conclude: Conclusion): Pro
 /** Removes the rollout's taints, records its result and gives up its places. */
 export function closeRollout(
   scope: Scope,
-  { driver, ...result }: { driver: Driver; manifest: RolloutManifest; status: RolloutStatus },
+  { driver, ...result }: { driver: Driver; manifest: DrivenManifest; status: DrivenStatus },
 ): Promise<void> {
   return leave(scope, driver, () => result);
 }
@@ -52,7 +61,12 @@ export function abandonRollout(
     // A damaged record must not keep its nodes locked.
     const nodes = await readNodes(scope.kube, record).catch(() => undefined);
     const progress = nodes && tallyFields(tallyOf(nodes));
-    return { status: concluded({ ...record.status, ...progress }, { phase: 'Failed', message }, Date.now()) };
+    // With these, the bridge takes the object as settled, and does not start it again.
+    const observedGeneration = (await findObject(scope, driver.rollout))?.metadata.generation;
+    const by = { observedGeneration, driver: driverField(record.installation, driver.workflowId) };
+    return {
+      status: concluded({ ...record.status, ...progress, ...by }, { phase: 'Failed', message }, Date.now()),
+    };
   });
 }
 
@@ -92,7 +106,10 @@ async function unlockFrom(scope: Scope, entry: RolloutEntry, nodeName: string): 
   );
   if (target.length === 0)
     throw refusal(`${rollout} has only queued ${nodeName}. Unlock what it holds: ${stillHeld}.`);
-  for (const node of target) await editNode(kube, node, undo(rollout));
+  for (const node of target) {
+    await editNode(kube, node, undo(rollout));
+    await undoSurges(kube, entry, node);
+  }
   await changeGate(kube, (gate) => ({
     gate: {
       ...gate,

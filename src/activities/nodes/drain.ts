@@ -2,18 +2,21 @@ import { refText } from '../../api/kinds.ts';
 import type { Looked } from '../../api/messages.ts';
 import type { Strategy } from '../../api/nodes/strategy.ts';
 import type { Wait, WaitReason } from '../../api/status.ts';
-import { type PassInput, planPass } from '../../rules/nodes/eviction-pass.ts';
+import type { Budget } from '../../rules/nodes/budget.ts';
+import { KNOCK_INTERVAL_MS, type Pass, type PassInput, planPass } from '../../rules/nodes/eviction-pass.ts';
 import { readyCount, type Workload } from '../../rules/nodes/health.ts';
 import { type Inventory, noteOf, type PodNote } from '../../rules/nodes/inventory.ts';
 import { type Node, sameNode } from '../../rules/nodes/node.ts';
 import type { Pod } from '../../rules/nodes/pod.ts';
 import { returningFate } from '../../rules/nodes/pod-fate.ts';
+import { surgeFor } from '../../rules/nodes/surge.ts';
 import type { Scope } from '../scope.ts';
 import { source, waitUntil } from '../waiting.ts';
 import { Evictor, pruneTurns } from './evictor.ts';
 import { lostItsPlace } from './gate-store.ts';
 import { readNode } from './node-edits.ts';
 import type { NodeTask } from './steps.ts';
+import { surgeDeployment } from './surge.ts';
 import { countWorkloads, judge, type Judged, listPodsOn } from './survey.ts';
 
 export interface DrainTask extends NodeTask {
@@ -30,6 +33,7 @@ class Drain {
   private readonly workloads: Map<string, Workload>;
   /** By UID: the pods that came after the cordon, and how many returns led up to each. */
   private readonly arrivals = new Map<string, { owner: string; returns: number }>();
+  private readonly surgedAt = new Map<string, number>();
   private readonly evictor: Evictor;
   private readonly judgePods: ReturnType<typeof judge>;
 
@@ -87,7 +91,7 @@ class Drain {
   }
 
   private async look(wake: () => void): Promise<Looked<Inventory>> {
-    const { kube, watches, budgetTurns } = this.scope;
+    const { watches, budgetTurns } = this.scope;
     const node = this.watchedNode();
     if (!this.isOursToDrain(node)) return this.explainNode();
 
@@ -108,15 +112,18 @@ class Drain {
     for (const { pod, reason, message } of pass.waits) {
       if (!ROUTINE.includes(reason)) this.amend(pod.uid, { state: 'stuck', reason: message });
     }
+    if (this.task.strategy.surgeWorkloads) await this.surge(pass.waits, input.budgets);
     const waits = pass.waits.map(({ object, reason, message }): Wait => ({ object, reason, message }));
     if (waits.length > 0 && !node.ready) {
       const message =
         'is not Ready, so its kubelet may never confirm that pods have stopped. Repair, delete or skip it';
       waits.push({ object: `node/${node.name}`, reason: 'NodeNotReady', message });
     }
-    if (waits.length > 0 || !this.evictor.isIdle) return { waits };
+    return waits.length > 0 || !this.evictor.isIdle ? { waits } : this.confirmEmpty(node);
+  }
 
-    const live = await this.survey(node, await listPodsOn(kube, node));
+  private async confirmEmpty(node: Node): Promise<Looked<Inventory>> {
+    const live = await this.survey(node, await listPodsOn(this.scope.kube, node));
     const isEmpty = live.every(({ fate }) => fate.kind === 'ignore' || fate.kind === 'sweep');
     if (!isEmpty) return { waits: [] };
     // A kubelet marks a pod as finished just before it is gone, and finished pods are not waited for.
@@ -125,6 +132,17 @@ class Drain {
         this.amend(pod.uid, { state: 'evicted' });
     }
     return { done: this.inventory() };
+  }
+
+  /** Part of the drain, since another node's drain may add or take back the same replica meanwhile. */
+  private async surge(waits: Pass['waits'], budgets: Budget[]): Promise<void> {
+    for (const { pod, reason } of waits) {
+      const name = reason === 'DisruptionBudget' ? surgeFor(pod, budgets) : undefined;
+      const key = `${pod.namespace}/${name}`;
+      if (!name || Date.now() - (this.surgedAt.get(key) ?? 0) < KNOCK_INTERVAL_MS) continue;
+      await surgeDeployment(this.scope.kube, this.task, { namespace: pod.namespace, name });
+      this.surgedAt.set(key, Date.now());
+    }
   }
 
   /** The watch does not show our cordon: it is behind, or the node has vanished or been taken from us. */

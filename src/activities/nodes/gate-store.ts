@@ -1,7 +1,7 @@
 // The gate as a ConfigMap, with one key for each entry, changed only by compare-and-swap.
 import type { RawConfigMap } from '../../api/kubernetes.ts';
 import { refText } from '../../api/kinds.ts';
-import type { Driver } from '../../api/nodes/coordination.ts';
+import type { Driver, NodeRef } from '../../api/nodes/coordination.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { retryOnConflict } from '../../kube/errors.ts';
 import { CONFIG_MAPS } from '../../kube/resources.ts';
@@ -72,4 +72,10 @@ export function lostItsPlace(driver: Driver): Error {
 /** It was unlocked, and the marks under its rollout's name are now another attempt's. */
 export function isSuperseded(gate: Gate, driver: Driver): boolean {
   return entryFor(gate, driver.rollout) !== undefined && !isDriving(gate, driver);
+}
+
+/** Throws unless a live read of the gate says that the node is this attempt's. */
+export async function confirmHeld(kube: KubeClient, driver: Driver, node: NodeRef): Promise<void> {
+  const { nodes } = await readGate(kube);
+  if (!nodes.some(({ uid, runId }) => uid === node.uid && runId === driver.runId)) throw lostItsPlace(driver);
 }

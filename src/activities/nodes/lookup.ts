@@ -1,23 +1,23 @@
-// What `get`, `delete` and a dry run of `apply` need from the cluster.
+// What `get` needs from the cluster.
+import type { RolloutBlock } from '../../api/blocks.ts';
 import { actorId } from '../../api/ids.ts';
-import { type Kind, type ObjectRef, refOf, refText } from '../../api/kinds.ts';
+import { type Kind, KIND_NAMES, type ObjectRef, refOf, refText } from '../../api/kinds.ts';
 import type { ManagedObject } from '../../api/manifest.ts';
 import { QUERY } from '../../api/messages.ts';
+import { SELECTION_LABEL } from '../../api/metadata.ts';
 import type { NodeReplacement } from '../../api/nodes/replacement.ts';
-import type { NodeRollout, RolloutManifest } from '../../api/nodes/rollout.ts';
 import { isFinal, MOST_LISTED } from '../../api/status.ts';
-import { replacementManifest } from '../../rules/nodes/replacement.ts';
+import { replacementManifest, viewOf } from '../../rules/nodes/replacement.ts';
 import { tallyFields, tallyOf } from '../../rules/nodes/tally.ts';
 import { byName } from '../../rules/text.ts';
-import { stateOf, unlessGone, untilClosed } from '../actors.ts';
-import { refusal } from '../failures.ts';
+import { stateOf } from '../actors.ts';
+import { listObjects } from '../objects.ts';
 import type { Scope } from '../scope.ts';
-import { entryFor, readGate } from './gate-store.ts';
-import { courseOf } from './opening.ts';
-import { deleteRecord, listRecords, readNodes, readRecord, type StoredRecord } from './record-store.ts';
+import { readGate } from './gate-store.ts';
+import { listRecords, readNodes, type StoredRecord } from './record-store.ts';
 
 export interface Found {
-  object: ManagedObject;
+  object: ManagedObject | RolloutBlock;
   /** Where to follow it, if this installation drives it. */
   workflowId?: string;
 }
@@ -39,14 +39,14 @@ function ask<T extends ManagedObject>({ temporal }: Scope, workflowId: string): 
 
 async function rolloutOf(scope: Scope, record: StoredRecord): Promise<Found> {
   const { manifest, status, driver, installation } = record;
-  if (isFinal(status.phase)) return { object: { ...manifest, status } };
+  if (isFinal(status.phase)) return { object: viewOf(manifest, status) };
   const workflowId = installation.id === scope.installation.id ? driver.workflowId : undefined;
   const isRunning = workflowId !== undefined && (await stateOf(scope, workflowId)) === 'RUNNING';
-  const live = isRunning ? await ask<NodeRollout>(scope, workflowId) : undefined;
+  const live = isRunning ? await ask(scope, workflowId) : undefined;
   if (live) return { object: live, workflowId };
   const progress = tallyFields(tallyOf(await readNodes(scope.kube, record)));
   const message = `From its record. It is driven by the workflow ${driver.workflowId} of ${installation.name}.`;
-  return { object: { ...manifest, status: { ...status, ...progress, message } }, workflowId };
+  return { object: viewOf(manifest, { ...status, ...progress, message }), workflowId };
 }
 
 async function replacementsOf(scope: Scope, record: StoredRecord, name?: string): Promise<Found[]> {
@@ -79,44 +79,42 @@ function fitted(found: Found[]): Listing {
   return { items, omitted: found.length - items.length };
 }
 
+/** Objects that no run has opened: invalid or refused ones, and another controller's. */
+async function unrecorded(scope: Scope, kind: Kind, records: StoredRecord[]): Promise<Found[]> {
+  const recorded = new Set(records.map(({ driver }) => refText(driver.rollout)));
+  const stored = await listObjects(scope, kind, `!${SELECTION_LABEL}`);
+  return stored
+    .filter(({ metadata }) => !recorded.has(refText(refOf({ kind, metadata }))))
+    .map(({ metadata, status, ...object }) => {
+      const filled =
+        kind === 'RolloutBlock' ? status : { phase: 'New', conditions: [], waitingFor: [], ...status };
+      return {
+        object: {
+          ...object,
+          metadata: { ...metadata, managedFields: undefined },
+          status: filled,
+        } as Found['object'],
+      };
+    });
+}
+
 /** Without a kind, everything that a person started. */
 export async function findObjects(
   scope: Scope,
-  { kind, name }: { kind?: Kind; name?: string },
+  { kind, namespace, name }: Partial<ObjectRef>,
 ): Promise<Listing> {
-  if (kind === 'NodeRollout' && name) {
-    const record = await readRecord(scope.kube, { kind, name });
-    return fitted(record ? [await rolloutOf(scope, record)] : []);
-  }
+  const kinds = kind ? [kind] : KIND_NAMES;
+  const isWanted = (ref: ObjectRef): boolean =>
+    kinds.includes(ref.kind) &&
+    ref.name === (name ?? ref.name) &&
+    (!ref.namespace || ref.namespace === (namespace ?? ref.namespace));
   const records = await listRecords(scope.kube);
-  const describe = async (record: StoredRecord): Promise<Found[]> =>
-    kind === 'NodeReplacement' ? replacementsOf(scope, record, name) : [await rolloutOf(scope, record)];
-  return fitted((await Promise.all(records.map(describe))).flat());
-}
-
-/** Throws the refusal that applying the manifest would meet. */
-export async function checkApplicable(
-  scope: Scope,
-  { manifest, again }: { manifest: RolloutManifest; again: boolean },
-): Promise<void> {
-  const rollout = refOf(manifest);
-  await courseOf(scope, { rollout, manifest, again, workflowId: actorId(scope.taskQueue, rollout) });
-}
-
-/** Cancels the object's workflow, if it runs, and waits until it has cleaned up. */
-export async function stopActor(scope: Scope, ref: ObjectRef): Promise<void> {
-  const workflowId = actorId(scope.taskQueue, ref);
-  await unlessGone(scope.temporal.workflow.getHandle(workflowId).cancel());
-  await untilClosed(scope, workflowId);
-}
-
-export async function forgetRollout({ kube }: Scope, ref: ObjectRef): Promise<void> {
-  const [record, gate] = await Promise.all([readRecord(kube, ref), readGate(kube)]);
-  if (!record) throw refusal(`${refText(ref)} was not found.`);
-  const entry = entryFor(gate, ref);
-  if (entry)
-    throw new Error(
-      `${refText(ref)} is still held by the workflow ${entry.workflowId} of ${entry.installation.name}`,
-    );
-  await deleteRecord(kube, record);
+  const found = await Promise.all([
+    ...records.filter(({ driver }) => isWanted(driver.rollout)).map((record) => rolloutOf(scope, record)),
+    ...records
+      .filter(({ manifest }) => kind === 'NodeReplacement' && manifest.kind === 'NodeRollout')
+      .map((record) => replacementsOf(scope, record, name)),
+    ...kinds.map((each) => unrecorded(scope, each, records)),
+  ]);
+  return fitted(found.flat().filter(({ object }) => isWanted(refOf(object))));
 }

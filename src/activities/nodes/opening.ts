@@ -1,15 +1,20 @@
+import type { Installation } from '../../api/ids.ts';
 import { type ObjectRef, refText } from '../../api/kinds.ts';
 import { FAILURE } from '../../api/messages.ts';
 import type { Driver, SelectedNode } from '../../api/nodes/coordination.ts';
-import type { RolloutManifest, RolloutStatus } from '../../api/nodes/rollout.ts';
-import { withDefaults } from '../../api/nodes/strategy.ts';
+import { type DrivenManifest, type DrivenStatus, rolloutSpecOf, strategyOf } from '../../api/nodes/driven.ts';
+import type { Condition } from '../../api/status.ts';
 import { missingPermissions } from '../../kube/access.ts';
 import type { Gate } from '../../rules/nodes/gate.ts';
-import { sameSelection, selectionProblem, selectNodes } from '../../rules/nodes/selection.ts';
+import { isSameSelection, nodesFor, selectionProblem } from '../../rules/nodes/selection.ts';
+import { type Newest, newestOf } from '../../rules/nodes/successor.ts';
 import { openingConditions, type Tally, tallyFields, tallyOf } from '../../rules/nodes/tally.ts';
+import { needsRun, type StoredObject } from '../../rules/objects.ts';
 import { counted } from '../../rules/text.ts';
 import { refusal } from '../failures.ts';
+import { findObject, isOurs, storeObject } from '../objects.ts';
 import type { Scope } from '../scope.ts';
+import { registeredSearchAttributes } from '../search-attributes.ts';
 import { changeGate, entryFor, readGate } from './gate-store.ts';
 import { listNodes } from './node-edits.ts';
 import { permissionsFor } from './permissions.ts';
@@ -25,24 +30,30 @@ import {
 
 export interface OpeningRequest {
   rollout: ObjectRef;
-  manifest: RolloutManifest;
+  manifest: DrivenManifest;
   again: boolean;
+  /** Set when the bridge started this run for an object. */
+  objectUID?: string;
 }
 
 /** What applying a manifest comes to, given what the cluster remembers of it. */
 export type Course =
-  | { kind: 'fresh'; nodes: SelectedNode[]; replacing?: StoredRecord }
+  | { kind: 'fresh'; nodes: SelectedNode[]; newest: Newest; replacing?: StoredRecord }
   | { kind: 'remainder' | 'completed'; record: StoredRecord };
 
+export interface Opened {
+  selection: string;
+  startedAt: number;
+  newest: Newest;
+  isRetry: boolean;
+  installation: Installation;
+  searchAttributes: string[];
+}
+
 export type Opening =
-  | { alreadyCompleted: RolloutStatus }
-  | {
-      selection: string;
-      startedAt: number;
-      tally: Tally;
-      conditions: RolloutStatus['conditions'];
-      isRetry: boolean;
-    };
+  /** There is nothing to do, and this is the status to show. */
+  | { settled: DrivenStatus }
+  | { opened: Opened; tally: Tally; conditions: Condition[]; object?: { uid: string; generation?: number } };
 
 function refuseOtherDrivers(scope: Scope, gate: Gate, rollout: ObjectRef, workflowId: string): void {
   const entry = entryFor(gate, rollout);
@@ -53,6 +64,28 @@ function refuseOtherDrivers(scope: Scope, gate: Gate, rollout: ObjectRef, workfl
   );
 }
 
+/** Selecting afresh for an object that another controller has worked on could drain its replacements. */
+function refuseInherited(rollout: ObjectRef, object: StoredObject | undefined): void {
+  const { phase, driver, conditions = [] } = object?.status ?? {};
+  const isInherited =
+    phase === 'Completed' ||
+    (phase === 'InProgress' && !driver) ||
+    conditions.some(({ reason }) => reason === FAILURE.inherited);
+  if (!isInherited) return;
+  const message = `${refText(rollout)} was started by another controller, so Theseus has no record of its nodes.`;
+  throw refusal(`${message} Delete it and create one for the nodes that are left.`, FAILURE.inherited);
+}
+
+function goesOnFrom(
+  record: StoredRecord,
+  { again, objectUID, runId }: OpeningRequest & { runId?: string },
+): boolean {
+  const isOurOwn = record.driver.runId === runId && record.status.phase === 'InProgress';
+  // An object that was created anew under an old name asks for a new rollout.
+  const isAnew = again || (objectUID !== undefined && objectUID !== record.object?.uid);
+  return isOurOwn || !isAnew;
+}
+
 /** Writes nothing. Throws the refusal that `openRollout` would. */
 export async function courseOf(
   scope: Scope,
@@ -60,34 +93,42 @@ export async function courseOf(
 ): Promise<Course> {
   const { kube } = scope;
   const { rollout, manifest, again } = request;
-  const missing = await missingPermissions(kube, permissionsFor(withDefaults(manifest.spec.strategy)));
+  const missing = await missingPermissions(kube, permissionsFor(strategyOf(manifest)));
   if (missing.length > 0) throw refusal(`The worker is missing permission to: ${missing.join(', ')}.`);
 
-  const [gate, record] = await Promise.all([readGate(kube), readRecord(kube, rollout)]);
+  const [gate, record, object] = await Promise.all([
+    readGate(kube),
+    readRecord(kube, rollout),
+    findObject(scope, rollout),
+  ]);
   refuseOtherDrivers(scope, gate, rollout, request.workflowId);
-  const isOurOwn = record?.driver.runId === request.runId && record?.status.phase === 'InProgress';
-  if (record && (!again || isOurOwn)) {
+  if (!record && !again) refuseInherited(rollout, object);
+  if (record && goesOnFrom(record, request)) {
     if (record.status.phase === 'Completed') return { kind: 'completed', record };
-    if (sameSelection(record.manifest.spec, manifest.spec)) return { kind: 'remainder', record };
+    if (isSameSelection(record.manifest, manifest)) return { kind: 'remainder', record };
     const message = `${refText(rollout)} is unfinished, and selected its nodes differently.`;
     throw refusal(
       `${message} Restore that selection to finish it, or start afresh with --again.`,
       FAILURE.invalid,
     );
   }
-  const nodes = selectNodes(manifest.spec, await listNodes(kube));
-  const problem = selectionProblem(manifest.spec, nodes);
+  const all = await listNodes(kube);
+  const nodes = nodesFor(manifest, all);
+  const problem = selectionProblem(rolloutSpecOf(manifest), nodes)?.replace(
+    'nodeNames names nodes that are',
+    manifest.kind === 'NodeRollout' ? '$&' : 'nodeName is',
+  );
   if (problem) throw refusal(problem, FAILURE.invalid);
-  return { kind: 'fresh', nodes, replacing: record };
+  return { kind: 'fresh', nodes, newest: newestOf(all), replacing: record };
 }
 
 export async function completedStatus(
   { kube }: Scope,
   record: StoredRecord,
-  manifest: RolloutManifest,
-): Promise<RolloutStatus> {
+  manifest: DrivenManifest,
+): Promise<DrivenStatus> {
   const handled = new Set((await readNodes(kube, record)).map(({ uid }) => uid));
-  const unhandled = selectNodes(manifest.spec, await listNodes(kube)).filter(({ uid }) => !handled.has(uid));
+  const unhandled = nodesFor(manifest, await listNodes(kube)).filter(({ uid }) => !handled.has(uid));
   const message =
     `Already completed at ${record.status.completionTimestamp}. It never handled ` +
     `${counted(unhandled.length, 'matching node')}. To start afresh, apply it with --again.`;
@@ -110,48 +151,75 @@ async function enrol(scope: Scope, driver: Driver): Promise<void> {
   });
 }
 
-/** Selects the nodes once and records them, or takes up the recorded ones. */
-export async function openRollout(
+/** Makes the failed nodes of an earlier attempt ones that are still to do. */
+async function reopen({ kube }: Scope, record: StoredRecord): Promise<Tally> {
+  const nodes = await readNodes(kube, record);
+  const failed = nodes.filter(({ outcome }) => outcome && outcome.phase !== 'Completed');
+  await writeOutcomes(
+    kube,
+    failed.map((node) => ({ node, outcome: null })),
+  );
+  for (const node of failed) node.outcome = undefined;
+  return tallyOf(nodes);
+}
+
+type Request = Omit<OpeningRequest, 'rollout'> & { driver: Driver };
+
+/** The bridge can be late: its object may be gone by now, or have been run by another worker. */
+async function lateFor(scope: Scope, { driver, objectUID }: Request): Promise<DrivenStatus | undefined> {
+  if (!objectUID) return undefined;
+  const object = await findObject(scope, driver.rollout);
+  if (object?.metadata.uid === objectUID && needsRun(object)) return undefined;
+  return { phase: 'Completed', message: 'Its object needs no run any more.', conditions: [], waitingFor: [] };
+}
+
+/** A run that the bridge started leaves the object as its author wrote it. */
+async function objectFor(
   scope: Scope,
-  request: Omit<OpeningRequest, 'rollout'> & { driver: Driver },
-): Promise<Opening> {
+  { driver, manifest, objectUID }: Request,
+): Promise<{ uid: string; generation?: number } | undefined> {
+  if (objectUID) return { uid: objectUID };
+  if (!(await isOurs(scope, driver.rollout.kind))) return undefined;
+  const { uid, generation } = (await storeObject(scope.kube, manifest)).metadata;
+  return { uid, generation };
+}
+
+/** Selects the nodes once and records them, or takes up the recorded ones. */
+export async function openRollout(scope: Scope, request: Request): Promise<Opening> {
   const { kube, installation, watches } = scope;
   const { driver, manifest } = request;
-  const course = await courseOf(scope, { ...request, ...driver });
-  if (course.kind === 'completed')
-    return { alreadyCompleted: await completedStatus(scope, course.record, manifest) };
+  const late = await lateFor(scope, request);
+  if (late) return { settled: late };
+  const [course, searchAttributes] = await Promise.all([
+    courseOf(scope, { ...request, ...driver }),
+    registeredSearchAttributes(scope.temporal),
+  ]);
+  if (course.kind === 'completed') return { settled: await completedStatus(scope, course.record, manifest) };
   // The first node needs these, so they fill while the record is written.
   for (const watch of [watches.pods, watches.budgets, watches.attachments])
     watch.current().catch(() => undefined);
   await enrol(scope, driver);
+  const object = await objectFor(scope, request);
 
   const now = Date.now();
-  let tally: Tally, selection: string;
-  if (course.kind === 'fresh') {
-    selection = await writeSelection(kube, driver, course.nodes);
-    tally = tallyOf(course.nodes);
-  } else {
-    ({ selection } = course.record);
-    const nodes = await readNodes(kube, course.record);
-    const failed = nodes.filter(({ outcome }) => outcome && outcome.phase !== 'Completed');
-    await writeOutcomes(
-      kube,
-      failed.map((node) => ({ node, outcome: null })),
-    );
-    for (const node of failed) node.outcome = undefined;
-    tally = tallyOf(nodes);
-  }
-  const replacing = course.kind === 'fresh' ? course.replacing : course.record;
-  const startedAt = course.kind === 'fresh' ? now : course.record.startedAt;
+  const isFresh = course.kind === 'fresh';
+  const replacing = isFresh ? course.replacing : course.record;
+  const { selection, startedAt, newest } = isFresh
+    ? { selection: await writeSelection(kube, driver, course.nodes), startedAt: now, newest: course.newest }
+    : course.record;
+  const tally = isFresh ? tallyOf(course.nodes) : await reopen(scope, course.record);
   const { selectedCount } = tally;
   const conditions = openingConditions(selectedCount, now);
-  const status: RolloutStatus = { phase: 'InProgress', ...tallyFields(tally), conditions, waitingFor: [] };
-  await writeRecord(
-    kube,
-    { driver, installation, manifest, selection, selectedCount, startedAt, status },
-    replacing,
-  );
-  if (replacing) await deletePages(kube, driver.rollout, selection);
-  const isRetry = course.kind === 'remainder' && course.record.driver.runId !== driver.runId;
-  return { selection, startedAt, tally, conditions, isRetry };
+  const status: DrivenStatus = { phase: 'InProgress', ...tallyFields(tally), conditions, waitingFor: [] };
+  const wasHanded = !request.objectUID && !manifest.metadata.generateName;
+  const record = { driver, installation, manifest, selection, selectedCount, startedAt, newest, status };
+  await writeRecord(kube, { ...record, object: object && { uid: object.uid, wasHanded } }, replacing);
+  if (replacing) await deletePages(kube, driver.rollout, (each) => each !== selection);
+  const isRetry = !isFresh && course.record.driver.runId !== driver.runId;
+  return {
+    opened: { selection, startedAt, newest, isRetry, installation, searchAttributes },
+    tally,
+    conditions,
+    object,
+  };
 }

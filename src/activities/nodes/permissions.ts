@@ -1,21 +1,44 @@
+import { GLOBAL_BLOCK_NAMESPACE } from '../../api/blocks.ts';
 import type { Permission } from '../../kube/access.ts';
 import {
+  AUTOSCALERS,
   BUDGETS,
   CLAIMS,
   CONFIG_MAPS,
+  CRDS,
+  CRON_JOBS,
+  DEPLOYMENTS,
+  JOBS,
   NODES,
   PODS,
   VOLUME_ATTACHMENTS,
   VOLUMES,
 } from '../../kube/resources.ts';
 import type { Strategy } from '../../api/nodes/strategy.ts';
+import { BLOCKS } from '../blocks.ts';
 import { SYSTEM_NAMESPACE } from '../namespace.ts';
 
 const WATCH = ['list', 'watch'];
 
 /** What a rollout is refused without, so that it never stops halfway for want of one. */
 export function permissionsFor(strategy: Strategy): Permission[] {
+  const surge = [
+    { resource: DEPLOYMENTS, verbs: ['get', 'list', 'patch'] },
+    { resource: AUTOSCALERS, verbs: ['list', 'patch'] },
+  ];
+  const hooks = Object.values(strategy.hooks ?? {}).flatMap(({ cronJob }): Permission[] =>
+    cronJob
+      ? [
+          { resource: CRON_JOBS, namespace: cronJob.namespace, verbs: ['get'] },
+          { resource: JOBS, namespace: cronJob.namespace, verbs: ['get', ...WATCH, 'create', 'delete'] },
+        ]
+      : [],
+  );
   return [
+    ...(strategy.surgeWorkloads ? surge : []),
+    ...hooks,
+    { resource: CRDS, verbs: WATCH },
+    { resource: BLOCKS, namespace: GLOBAL_BLOCK_NAMESPACE, verbs: ['list'] },
     {
       resource: NODES,
       verbs: ['get', ...WATCH, 'patch', ...(strategy.afterDrain === 'Delete' ? ['delete'] : [])],

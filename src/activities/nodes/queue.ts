@@ -1,26 +1,38 @@
 // A running rollout's dealings with its record and the gate.
-import { refText } from '../../api/kinds.ts';
+import { refOf, refText } from '../../api/kinds.ts';
 import type { Driver, NodeRef, Outcome, QueuedNode } from '../../api/nodes/coordination.ts';
+import { type DrivenManifest, strategyOf } from '../../api/nodes/driven.ts';
+import { timestampOf, type Wait } from '../../api/status.ts';
+import { unless } from '../../kube/errors.ts';
+import { blockWaits } from '../../rules/blocks.ts';
 import { decideGate, type GateDecision, type GateRequest, RENEWAL_MS } from '../../rules/nodes/gate.ts';
 import { finish, shield, softTaint, undo } from '../../rules/nodes/marks.ts';
 import { inService } from '../../rules/nodes/node.ts';
+import { inZoneOrder } from '../../rules/nodes/selection.ts';
 import { canonical } from '../../rules/text.ts';
+import { windowState } from '../../rules/windows.ts';
+import { readGlobalBlocks } from '../blocks.ts';
+import { resourceOf } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { changeGate, isDriving, isSuperseded, lostItsPlace, readGate } from './gate-store.ts';
 import { editNode, editNodes, listNodes, readNode } from './node-edits.ts';
 import { readNodes, type SelectionRef, writeOutcomes } from './record-store.ts';
+import { undoSurges } from './surge.ts';
 
 /** Nodes that joined this long before a rollout are taken to have been added for it. */
 const NEW_NODE_AGE_MS = 3_600_000;
 
 /** The next nodes that have no outcome, apart from those the workflow knows of already. */
 export async function loadQueue(
-  { kube }: Scope,
-  input: SelectionRef & { except: string[]; most: number },
+  scope: Scope,
+  input: SelectionRef & { except: string[]; most: number; topologyKey?: string },
 ): Promise<QueuedNode[]> {
   const known = new Set(input.except);
-  const waiting = (await readNodes(kube, input)).filter(({ uid, outcome }) => !outcome && !known.has(uid));
-  return waiting.slice(0, input.most);
+  const waiting = (await readNodes(scope.kube, input)).filter(
+    ({ uid, outcome }) => !outcome && !known.has(uid),
+  );
+  const nodes = input.topologyKey ? await scope.watches.nodes.current(scope.signal) : undefined;
+  return inZoneOrder(waiting, input.topologyKey, ({ name }) => nodes?.get(name)?.labels).slice(0, input.most);
 }
 
 export async function findQueued(
@@ -60,6 +72,20 @@ export async function shieldNewNodes(
     await editNodes(kube, unselected, edit);
 }
 
+/** Why no node may start now, if a block or a window says so, and when that changes by the clock. */
+export async function findHolds(
+  { kube }: Scope,
+  manifest: DrivenManifest,
+): Promise<{ waits: Wait[]; changesInMs?: number }> {
+  const waits = blockWaits(await readGlobalBlocks(kube), manifest.metadata);
+  const now = Date.now();
+  const { isOpen, changesAt = Infinity } = windowState(strategyOf(manifest).windows, now);
+  const isDue = Number.isFinite(changesAt);
+  const message = `is outside its windows. ${isDue ? `The next opens at ${timestampOf(changesAt)}` : 'None will open'}`;
+  if (!isOpen) waits.push({ object: refText(refOf(manifest)), reason: 'OutsideWindow', message });
+  return { waits, changesInMs: isDue ? changesAt - now : undefined };
+}
+
 export async function syncGate(
   scope: Scope,
   request: GateRequest & { driver: Driver },
@@ -89,7 +115,11 @@ export async function syncGate(
  */
 export async function recordOutcomes(
   { kube }: Scope,
-  { driver, ended }: { driver: Driver; ended: { node: QueuedNode; outcome: Outcome }[] },
+  {
+    driver,
+    ended,
+    publishes,
+  }: { driver: Driver; publishes: boolean; ended: { node: QueuedNode; outcome: Outcome }[] },
 ): Promise<void> {
   if (isSuperseded(await readGate(kube), driver)) return;
   const rollout = refText(driver.rollout);
@@ -97,6 +127,20 @@ export async function recordOutcomes(
     editNode(kube, node, (outcome.phase === 'Completed' ? finish : undo)(rollout)),
   );
   await Promise.all(edits);
+  for (const { node, outcome } of ended.filter((each) => each.outcome.phase !== 'Completed')) {
+    await undoSurges(kube, driver, node);
+    if (!publishes) continue;
+    // Its child says as much, if it had one that could.
+    const status = { ...outcome, completionTimestamp: timestampOf(Date.now()), step: null, waitingFor: [] };
+    await unless(
+      kube.patch(
+        resourceOf('NodeReplacement'),
+        { name: node.replacement, subresource: 'status' },
+        { status },
+      ),
+      404,
+    );
+  }
   await writeOutcomes(kube, ended);
 }
 

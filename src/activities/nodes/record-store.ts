@@ -6,10 +6,11 @@ import type { Installation } from '../../api/ids.ts';
 import { type ObjectRef, refText } from '../../api/kinds.ts';
 import type { RawConfigMap } from '../../api/kubernetes.ts';
 import type { Driver, Outcome, QueuedNode, SelectedNode } from '../../api/nodes/coordination.ts';
-import type { RolloutManifest, RolloutStatus } from '../../api/nodes/rollout.ts';
+import type { DrivenManifest, DrivenStatus } from '../../api/nodes/driven.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { unless } from '../../kube/errors.ts';
 import { CONFIG_MAPS } from '../../kube/resources.ts';
+import type { Newest } from '../../rules/nodes/successor.ts';
 import { refusal } from '../failures.ts';
 import { createConfigMap, SYSTEM_NAMESPACE } from '../namespace.ts';
 
@@ -21,13 +22,16 @@ const namespace = SYSTEM_NAMESPACE;
 export interface RolloutRecord {
   driver: Driver;
   installation: Installation;
-  manifest: RolloutManifest;
+  manifest: DrivenManifest;
+  /** Its object, where its kind is stored. `wasHanded`: a workflow was given it under this name, and stored it. */
+  object?: { uid: string; wasHanded: boolean };
   /** Names the pages. A retry keeps it; starting afresh makes a new one. */
   selection: string;
   selectedCount: number;
   startedAt: number;
+  newest: Newest;
   /** As it was at the start, and later at the end. */
-  status: RolloutStatus;
+  status: DrivenStatus;
 }
 
 export type StoredRecord = RolloutRecord & { resourceVersion: string };
@@ -109,15 +113,14 @@ function listPages(kube: KubeClient, rollout: ObjectRef): Promise<RawConfigMap[]
   return kube.list(CONFIG_MAPS, { namespace, labelSelector: `${LABEL.pageOf}=${keyOf(rollout)}` });
 }
 
-const isPageOf = (selection: string, page: RawConfigMap): boolean =>
-  page.metadata.name.split('.').at(-2) === selection;
+const selectionOf = (page: RawConfigMap): string | undefined => page.metadata.name.split('.').at(-2);
 
 export type SelectionRef = Pick<RolloutRecord, 'driver' | 'selection' | 'selectedCount'>;
 
 /** The selected nodes in their order, each with its outcome if it has one. */
 export async function readNodes(kube: KubeClient, record: SelectionRef): Promise<RecordedNode[]> {
   const { rollout } = record.driver;
-  const pages = (await listPages(kube, rollout)).filter((page) => isPageOf(record.selection, page));
+  const pages = (await listPages(kube, rollout)).filter((page) => selectionOf(page) === record.selection);
   const nodes = pages.flatMap(({ metadata, data = {} }) =>
     (JSON.parse(data['nodes.json'] ?? '[]') as SelectedNode[]).map((node): RecordedNode => ({
       ...node,
@@ -149,19 +152,25 @@ export async function writeOutcomes(
   });
 }
 
-export async function deletePages(kube: KubeClient, rollout: ObjectRef, except = ''): Promise<void> {
-  const pages = (await listPages(kube, rollout)).filter((page) => !isPageOf(except, page));
+/** Deletes the pages of the selections that `isStale`. */
+export async function deletePages(
+  kube: KubeClient,
+  rollout: ObjectRef,
+  isStale: (selection?: string) => boolean,
+): Promise<void> {
+  const pages = (await listPages(kube, rollout)).filter((page) => isStale(selectionOf(page)));
   await pLimit(4).map(pages, ({ metadata: { name } }) => kube.delete(CONFIG_MAPS, { namespace, name }));
 }
 
 export async function deleteRecord(
   kube: KubeClient,
-  { driver, resourceVersion }: StoredRecord,
+  { driver, resourceVersion, selection }: StoredRecord,
 ): Promise<void> {
   await kube.delete(
     CONFIG_MAPS,
     { namespace, name: nameOf(driver.rollout) },
     { preconditions: { resourceVersion } },
   );
-  await deletePages(kube, driver.rollout);
+  // Only its own: a new run under this name may have written its pages already.
+  await deletePages(kube, driver.rollout, (each) => each === selection);
 }

@@ -10,19 +10,29 @@ import { controlPlaneRefusal } from '../../rules/nodes/gate.ts';
 import type { Workload } from '../../rules/nodes/health.ts';
 import { type Inventory, noteOf } from '../../rules/nodes/inventory.ts';
 import * as marks from '../../rules/nodes/marks.ts';
-import { sameNode } from '../../rules/nodes/node.ts';
+import { type Node, sameNode } from '../../rules/nodes/node.ts';
 import { isFinished, type Pod, podText } from '../../rules/nodes/pod.ts';
 import { fateOf, stays } from '../../rules/nodes/pod-fate.ts';
+import { type Likeness, likenessOf } from '../../rules/nodes/successor.ts';
 import type { Scope } from '../scope.ts';
 import { source, waitUntil } from '../waiting.ts';
-import { isSuperseded, lostItsPlace, readGate } from './gate-store.ts';
+import { confirmHeld, isSuperseded, readGate } from './gate-store.ts';
 import { editNode, patchNode, readNode } from './node-edits.ts';
+import { undoSurges } from './surge.ts';
 import { countWorkloads, judge, listPodsOn } from './survey.ts';
 
 export interface NodeTask {
   driver: Driver;
   node: NodeRef;
 }
+
+/** What later steps need to know of a node that may be gone by then. */
+export interface NodeFacts {
+  providerID?: string;
+  likeness: Likeness;
+}
+
+type Checked = { workloads: Workload[]; facts: NodeFacts } | null;
 
 /**
  * Waits until nothing on the node forbids a drain, and counts its workloads: before the cordon,
@@ -31,14 +41,14 @@ export interface NodeTask {
 export function checkNode(
   scope: Scope,
   input: { node: SelectedNode; strategy: Strategy },
-): Promise<Looked<Workload[] | null>> {
+): Promise<Looked<Checked>> {
   const {
     kube,
     watches: { nodes, pods },
   } = scope;
   const { node: ref } = input;
   const judgePods = judge(kube, input.strategy);
-  return waitUntil<Workload[] | null>(scope, {
+  return waitUntil<Checked>(scope, {
     sources: [
       source(pods, ({ nodeName }) => nodeName === ref.name),
       source(nodes, ({ uid, controlPlane }) => uid === ref.uid || controlPlane),
@@ -53,7 +63,9 @@ export function checkNode(
       // The gate asked this too, but the node may have been paused or blocked for long since.
       const unsafe = controlPlaneRefusal(ref, nodes.by('role', 'control-plane'));
       if (unsafe) waits.push({ object: `node/${ref.name}`, ...unsafe });
-      return waits.length > 0 ? { waits } : { done: countWorkloads(scope, present) };
+      if (waits.length > 0) return { waits };
+      const facts = { providerID: node.providerID, likeness: likenessOf(node, input.strategy.poolLabel) };
+      return { done: { workloads: countWorkloads(scope, present), facts } };
     },
   });
 }
@@ -66,14 +78,12 @@ function editHeldNode(
   { kube }: Scope,
   { driver, node: ref }: NodeTask,
   edit: marks.NodeEdit,
-): Promise<boolean> {
+): Promise<Node | undefined> {
   return retryOnConflict(async () => {
     const node = await readNode(kube, ref);
-    if (!node) return false;
-    const { nodes } = await readGate(kube);
-    if (!nodes.some(({ uid, runId }) => uid === ref.uid && runId === driver.runId))
-      throw lostItsPlace(driver);
-    return (await patchNode(kube, node, edit)) !== undefined;
+    if (!node) return undefined;
+    await confirmHeld(kube, driver, ref);
+    return patchNode(kube, node, edit);
   });
 }
 
@@ -103,6 +113,19 @@ export async function isStillDrained(
   return !node || (node.unschedulable && pods.every(isHarmless));
 }
 
+/** Returns the bootID, or null if the node has vanished. With `holds`, a failure from now on leaves it cordoned. */
+export async function beginMaintenance(
+  scope: Scope,
+  task: NodeTask & { holds: boolean },
+): Promise<string | null> {
+  const node = await editHeldNode(
+    scope,
+    task,
+    task.holds ? marks.hold(refText(task.driver.rollout)) : () => undefined,
+  );
+  return node ? (node.bootID ?? '') : null;
+}
+
 export async function labelNode(scope: Scope, task: NodeTask): Promise<void> {
   await editHeldNode(scope, task, marks.labelDrained(refText(task.driver.rollout), Date.now()));
 }
@@ -123,7 +146,13 @@ export async function deleteNode({ kube }: Scope, { driver, node }: NodeTask): P
   });
 }
 
-export async function restoreNode({ kube }: Scope, { driver, node }: NodeTask): Promise<void> {
-  if (!isSuperseded(await readGate(kube), driver))
-    await editNode(kube, node, marks.undo(refText(driver.rollout)));
+/** True if the node stays cordoned because a hook had started on it. */
+export async function restoreNode({ kube }: Scope, { driver, node }: NodeTask): Promise<boolean> {
+  if (isSuperseded(await readGate(kube), driver)) return false;
+  const rollout = refText(driver.rollout);
+  return (await editNode(kube, node, marks.undo(rollout)))?.marks[rollout]?.held === true;
+}
+
+export function restoreReplicas({ kube }: Scope, { driver, node }: NodeTask): Promise<void> {
+  return undoSurges(kube, driver, node);
 }

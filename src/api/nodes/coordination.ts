@@ -1,7 +1,7 @@
 // What a rollout, its children and their activities pass to each other.
 import type { ObjectRef } from '../kinds.ts';
 import type { FinalPhase, WaitingFor } from '../status.ts';
-import type { Step } from './replacement.ts';
+import type { ReplacementStatus, Step } from './replacement.ts';
 import type { Strategy } from './strategy.ts';
 
 /** A name can come back on a new machine, so every step checks the UID. */
@@ -40,14 +40,10 @@ export interface Driver {
 export interface Directive {
   strategy: Strategy;
   paused: boolean;
+  /** A block or a closed window: a node that has not got past its check waits. */
+  held: boolean;
   /** How many times the rollout was resumed. A rise retries a failed step. */
   resumes: number;
-}
-
-export interface Assignment {
-  driver: Driver;
-  node: QueuedNode;
-  directive: Directive;
 }
 
 export interface Outcome {
@@ -67,4 +63,6 @@ export interface Report {
   /** A step failed under `onFailure: Pause`, when the rollout had been resumed `resumes` times. */
   stalled?: { message: string; resumes: number };
   outcome?: Outcome;
+  /** For a lone NodeReplacement, whose status is its one child's. */
+  status?: ReplacementStatus;
 }

@@ -1,10 +1,13 @@
 // A lone NodeReplacement is driven as a rollout of one node.
 import { PACE_ANNOTATION, POOL_ANNOTATION } from '../metadata.ts';
-import type { ReplacementManifest } from './replacement.ts';
-import type { RolloutManifest, RolloutSpec } from './rollout.ts';
+import type { ReplacementManifest, ReplacementStatus } from './replacement.ts';
+import type { RolloutManifest, RolloutSpec, RolloutStatus } from './rollout.ts';
 import { type Strategy, withDefaults } from './strategy.ts';
 
 export type DrivenManifest = RolloutManifest | ReplacementManifest;
+
+/** A rollout's status and, for a lone NodeReplacement, its node's. */
+export type DrivenStatus = RolloutStatus & { node?: ReplacementStatus };
 
 export function rolloutSpecOf(manifest: DrivenManifest): RolloutSpec {
   if (manifest.kind === 'NodeRollout') return manifest.spec;

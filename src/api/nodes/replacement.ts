@@ -27,8 +27,7 @@ export const nodeReplacementSpecSchema = fields({
   nodeName: objectName,
   nodeUID: z
     .string()
-    .min(1)
-    .max(128)
+    .regex(/^[\w-]{1,128}$/, 'must be the UID of a node')
     .optional()
     .describe('A node of this name with another UID is left alone.'),
   replacement: replacementSpecSchema.optional(),

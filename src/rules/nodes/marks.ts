@@ -72,10 +72,15 @@ export const cordon =
     return patch(
       node,
       rollout,
-      { ...ours, upcoming: undefined, draining, cordoned },
+      { ...ours, upcoming: undefined, draining, cordoned, held: node.unschedulable ? ours.held : undefined },
       { unschedulable: true },
     );
   };
+
+export const hold =
+  (rollout: string): NodeEdit =>
+  (node) =>
+    patch(node, rollout, { ...node.marks[rollout], held: true });
 
 export const labelDrained =
   (rollout: string, now: number): NodeEdit =>
@@ -92,7 +97,7 @@ export const uncordon =
   (rollout: string): NodeEdit =>
   (node) => {
     const ours = node.marks[rollout] ?? {};
-    return patch(node, rollout, { ...ours, cordoned: undefined }, liftOurCordon(node, ours));
+    return patch(node, rollout, { ...ours, cordoned: undefined, held: undefined }, liftOurCordon(node, ours));
   };
 
 /** The node is done: its cordon and label are the result now, and nothing is left to undo. */
@@ -105,5 +110,9 @@ export const undo =
   (rollout: string): NodeEdit =>
   (node) => {
     const ours = node.marks[rollout] ?? {};
-    return patch(node, rollout, {}, { ...liftOurCordon(node, ours), drainCompleted: ours.labelled?.was });
+    const drainCompleted = ours.labelled?.was;
+    // The cordon stays ours, so that a retry can lift it.
+    if (ours.held && node.unschedulable)
+      return patch(node, rollout, { cordoned: ours.cordoned, held: true }, { drainCompleted });
+    return patch(node, rollout, {}, { ...liftOurCordon(node, ours), drainCompleted });
   };

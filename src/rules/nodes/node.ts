@@ -9,6 +9,8 @@ import { isMapping } from '../../api/manifest.ts';
 import type { NodeRef } from '../../api/nodes/coordination.ts';
 
 export const MARKS_ANNOTATION = 'theseus.dev/marks';
+/** On a new node: the UID of the node whose replacement it was counted as. */
+export const REPLACES_ANNOTATION = 'theseus.dev/replaces';
 export const SCALE_DOWN_DISABLED = 'cluster-autoscaler.kubernetes.io/scale-down-disabled';
 
 /** What one rollout has changed on a node, and so may undo. */
@@ -20,6 +22,8 @@ export interface Marks {
   /** It is in progress. The value is the Ready count of each of its workloads beforehand. */
   draining?: Record<string, number>;
   cordoned?: true;
+  /** `hooks.afterDrain` has started on it, so its state is unknown and a failure leaves it cordoned. */
+  held?: true;
   /** It has the drain-completed label, which replaced this value. */
   labelled?: { was: string | null };
 }
@@ -36,6 +40,9 @@ export interface Node extends NodeRef {
   cordonedByOther: boolean;
   scaleDownDisabled: boolean;
   controlPlane: boolean;
+  providerID?: string;
+  bootID?: string;
+  replaces?: string;
   /** By rollout, as `noderollout/kernel`. */
   marks: Record<string, Marks>;
 }
@@ -83,6 +90,9 @@ export function toNode({ metadata, spec = {}, status = {} }: RawNode): Node {
     cordonedByOther: cordoners.some((manager) => manager !== FIELD_MANAGER),
     scaleDownDisabled: SCALE_DOWN_DISABLED in annotations,
     controlPlane: isControlPlane(labels),
+    providerID: spec.providerID,
+    bootID: status.nodeInfo?.bootID,
+    replaces: annotations[REPLACES_ANNOTATION],
     marks: parseMarks(annotations[MARKS_ANNOTATION]),
   };
 }

@@ -3,7 +3,7 @@ import type { Strategy } from '../../api/nodes/strategy.ts';
 import type { WaitReason } from '../../api/status.ts';
 import { requirementsOf } from '../labels.ts';
 import type { Node } from './node.ts';
-import { isA, isFinished, type Pod } from './pod.ts';
+import { HOOK_LABEL, isA, isFinished, type Pod } from './pod.ts';
 
 export type Fate =
   /** It stays on the node. */
@@ -45,6 +45,7 @@ export function pinOf(pod: Pod, node: Node, volumes: BoundVolume[]): string | un
 
 export function stays(pod: Pod): string | undefined {
   if (pod.mirror) return 'mirror pod';
+  if (HOOK_LABEL in pod.labels && isFinished(pod)) return 'finished pod of a hook, kept for its logs';
   return pod.controller?.kind === 'DaemonSet' && !isFinished(pod) ? 'pod owned by a DaemonSet' : undefined;
 }
 
@@ -53,6 +54,8 @@ export function fateOf(pod: Pod, strategy: Strategy, pin?: string): Fate {
   if (staying) return { kind: 'ignore', message: staying };
   if (isFinished(pod)) return { kind: 'sweep' };
   if (pod.terminating) return { kind: 'wait', reason: 'PodTerminating', message: 'is shutting down' };
+  if (HOOK_LABEL in pod.labels)
+    return { kind: 'wait', reason: 'JobRunning', message: 'belongs to a hook, and is left to finish' };
   if (strategy.jobPods === 'Wait' && isA(pod.controller, 'batch', 'Job')) {
     const message = `belongs to the Job ${pod.controller?.name}, which jobPods: Wait lets finish`;
     return { kind: 'wait', reason: 'JobRunning', message };

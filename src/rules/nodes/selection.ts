@@ -1,5 +1,6 @@
 import type { Labels } from '../../api/kubernetes.ts';
 import type { SelectedNode, Zone } from '../../api/nodes/coordination.ts';
+import { type DrivenManifest, rolloutSpecOf } from '../../api/nodes/driven.ts';
 import type { RolloutSpec } from '../../api/nodes/rollout.ts';
 import type { Strategy } from '../../api/nodes/strategy.ts';
 import { matches } from '../labels.ts';
@@ -48,6 +49,22 @@ export function sameSelection(a: RolloutSpec, b: RolloutSpec): boolean {
       .sort()
       .join();
   return essence(a) === essence(b);
+}
+
+export function isSameSelection(a: DrivenManifest, b: DrivenManifest): boolean {
+  const uidOf = (manifest: DrivenManifest): string | undefined =>
+    manifest.kind === 'NodeReplacement' ? manifest.spec.nodeUID : undefined;
+  return uidOf(a) === uidOf(b) && sameSelection(rolloutSpecOf(a), rolloutSpecOf(b));
+}
+
+/** A lone NodeReplacement that names a UID is for that node, even if it has vanished or been succeeded. */
+export function nodesFor(manifest: DrivenManifest, nodes: Node[]): SelectedNode[] {
+  const selected = selectNodes(rolloutSpecOf(manifest), nodes);
+  if (manifest.kind === 'NodeRollout') return selected;
+  const { nodeName: name, nodeUID: uid, replacement } = manifest.spec;
+  return !uid || selected[0]?.uid === uid
+    ? selected
+    : [{ name, uid, priority: replacement?.priority ?? 0, controlPlane: false }];
 }
 
 /** Keeps the gate's ConfigMap small, and waits from taking all of a worker's activity slots. */

@@ -1,7 +1,8 @@
 import type { Outcome } from '../../api/nodes/coordination.ts';
+import type { DrivenStatus } from '../../api/nodes/driven.ts';
 import type { RolloutStatus } from '../../api/nodes/rollout.ts';
 import { type Condition, MOST_LISTED, type NamedReason, timestampOf } from '../../api/status.ts';
-import { listed, withCondition } from '../status.ts';
+import { listed, withCondition, withEnding } from '../status.ts';
 import { counted, shorten, some } from '../text.ts';
 
 /** A rollout's progress: exact counts, and as many names as a status may list. */
@@ -75,7 +76,7 @@ export function openingConditions(selectedCount: number, now: number): Condition
 }
 
 /** `status` once the rollout has ended so. */
-export function concluded(status: RolloutStatus, { phase, message }: Outcome, now: number): RolloutStatus {
+export function concluded(status: DrivenStatus, { phase, message }: Outcome, now: number): DrivenStatus {
   let { conditions } = status;
   if (status.replacementsCreatedCount === undefined) {
     const change = {
@@ -92,6 +93,7 @@ export function concluded(status: RolloutStatus, { phase, message }: Outcome, no
     { type: 'ReplacementsInProgress', status: 'False', reason, message },
     now,
   );
+  conditions = withEnding(conditions, phase, message, now);
   const completionTimestamp = timestampOf(now);
   return {
     ...status,

@@ -1,16 +1,13 @@
 import { condition, getExternalWorkflowHandle, sleep, startChild } from '@temporalio/workflow';
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
+import type { Opened } from '../../activities/nodes/opening.ts';
 import { SIGNAL } from '../../api/messages.ts';
-import {
-  type Assignment,
-  type Directive,
-  type Outcome,
-  type Report,
-  TERMINATED,
-} from '../../api/nodes/coordination.ts';
+import { type Directive, type Outcome, type Report, TERMINATED } from '../../api/nodes/coordination.ts';
+import { strategyOf } from '../../api/nodes/driven.ts';
 import { replacementManifest } from '../../rules/nodes/replacement.ts';
 import { inBackground, onInternalSignal, unlessEnded } from '../calls.ts';
-import { type Child, isHalted, type RolloutState, strategyOf } from './rollout-state.ts';
+import type { Assignment } from './replacement-run.ts';
+import { type Child, isHalted, type RolloutState } from './rollout-state.ts';
 
 const CANCEL = 'cancel';
 
@@ -32,12 +29,19 @@ export class Children {
     inBackground(() => this.keepInformed());
   }
 
-  async start(child: Child): Promise<void> {
-    const { driver } = this.state;
+  async start(child: Child, { newest, searchAttributes }: Opened): Promise<void> {
+    const { driver, publishesChildren: publishes } = this.state;
     const { node, workflowId } = child;
     this.state.children.push(child);
     for (;;) {
-      const assignment: Assignment = { driver, node, directive: this.directive() };
+      const assignment: Assignment = {
+        driver,
+        node,
+        directive: this.directive(),
+        newest,
+        searchAttributes,
+        publishes,
+      };
       try {
         const handle = await startChild('NodeReplacement', {
           workflowId,
@@ -72,6 +76,7 @@ export class Children {
     // Someone cancelled the child alone, which is a failure as far as `onFailure` is concerned.
     if (report.outcome?.phase === 'Cancelled' && !state.stop) report.outcome.phase = 'Failed';
     child.report = report;
+    state.nodeStatus = report.status ?? state.nodeStatus;
     this.actOn(child, report);
   }
 
@@ -80,14 +85,24 @@ export class Children {
     // A stall from before the last resume is being retried already.
     const hasStalled = report.stalled?.resumes === state.resumes && !child.skipped;
     if (hasStalled && !state.paused) Object.assign(state, { paused: true, pausedByFailure: true });
-    if (report.outcome?.phase === 'Failed' && !child.skipped && strategyOf(state).onFailure === 'Fail') {
+    if (
+      report.outcome?.phase === 'Failed' &&
+      !child.skipped &&
+      strategyOf(state.manifest).onFailure === 'Fail'
+    ) {
       state.stop ??= { phase: 'Failed', message: `${child.node.name} failed. ${report.outcome.message}` };
     }
     if (hasStalled || report.outcome) this.wake();
   }
 
   private directive(): Directive {
-    return { strategy: strategyOf(this.state), paused: isHalted(this.state), resumes: this.state.resumes };
+    const { state } = this;
+    return {
+      strategy: strategyOf(state.manifest),
+      paused: isHalted(state),
+      held: state.holds.length > 0,
+      resumes: state.resumes,
+    };
   }
 
   private uninformed(): [Child, string][] {

@@ -1,25 +1,32 @@
 import { getExternalWorkflowHandle } from '@temporalio/workflow';
+import type { NodeFacts } from '../../activities/nodes/steps.ts';
 import { refText } from '../../api/kinds.ts';
 import { SIGNAL } from '../../api/messages.ts';
-import type {
-  Assignment,
-  Directive,
-  Driver,
-  Outcome,
-  QueuedNode,
-  Report,
-} from '../../api/nodes/coordination.ts';
+import type { Directive, Driver, Outcome, QueuedNode, Report } from '../../api/nodes/coordination.ts';
 import type { NodeReplacement, ReplacementManifest, Step } from '../../api/nodes/replacement.ts';
 import { type Condition, timestampOf, type Wait, type WaitingFor } from '../../api/status.ts';
 import { type Inventory, mergeInventories, podFields } from '../../rules/nodes/inventory.ts';
-import { mostPressing, withCondition } from '../../rules/status.ts';
+import type { Newest } from '../../rules/nodes/successor.ts';
+import { mostPressing, withCondition, withEnding } from '../../rules/status.ts';
 import { Calls, onInternalSignal, unlessEnded } from '../calls.ts';
 import { answerControls, answerQueries, type Answers, refuse, refuseOtherSignals } from '../controls.ts';
 import { Outbox } from '../outbox.ts';
+import { Presenter } from '../presenter.ts';
 import { Standing } from '../standing.ts';
 import { Supervisor } from './supervisor.ts';
 
 const MOST_WAITS_REPORTED = 10;
+
+/** What a rollout hands a child beside its manifest. */
+export interface Assignment {
+  driver: Driver;
+  node: QueuedNode;
+  directive: Directive;
+  newest: Newest;
+  searchAttributes: string[];
+  /** It has an object in the cluster to publish its status to. */
+  publishes: boolean;
+}
 
 /** The state of one NodeReplacement, and its dealings with its rollout. */
 export class Replacement {
@@ -27,20 +34,27 @@ export class Replacement {
   readonly node: QueuedNode;
   readonly calls = new Calls((inventory) => this.noteProgress(inventory as Inventory));
   readonly supervisor: Supervisor;
+  readonly newest: Newest;
   step: Step = 'Checking';
+  facts?: NodeFacts;
+  mayHaveSurged = false;
   inventory: Inventory = { pods: [], workloads: [] };
   private conditions: Condition[] = [];
+  private outcome?: Outcome;
   private ended?: Outcome & { completionTimestamp: string };
   private readonly answers: Answers = { verdicts: [] };
   private readonly standing = new Standing(() => this.ownWaits());
   private readonly reports: Outbox<Report>;
+  private readonly publications: Outbox<NodeReplacement>;
+  private readonly presenter: Presenter;
 
   constructor(
     private readonly manifest: ReplacementManifest,
-    { driver, node, directive }: Assignment,
+    { driver, node, directive, newest, searchAttributes, publishes }: Assignment,
   ) {
     this.driver = driver;
     this.node = node;
+    this.newest = newest;
     this.supervisor = new Supervisor(directive, this.calls);
     // By id alone, since the rollout may have continued as new.
     const rollout = getExternalWorkflowHandle(driver.workflowId);
@@ -50,6 +64,15 @@ export class Replacement {
       isUrgent: (report, last) =>
         report.paused !== (last?.paused ?? false) || report.stalled?.resumes !== last?.stalled?.resumes,
     });
+    this.publications = new Outbox({
+      current: () => (publishes ? this.object() : undefined),
+      send: (object, before) =>
+        this.calls.quick('Publish the status', (a) => a.publishStatus({ driver, object, before })),
+    });
+    this.presenter = new Presenter(
+      () => this.object(),
+      () => searchAttributes,
+    );
     onInternalSignal<Directive>(
       SIGNAL.directive,
       'strategy',
@@ -78,13 +101,19 @@ export class Replacement {
     this.step = 'Restoring';
   }
 
-  /** Resolves when the rollout has been told. */
-  conclude(outcome: Outcome): Promise<void> {
-    if (outcome.phase !== 'Completed' && this.conditions[0]?.status === 'True') {
-      this.setCordoned({ status: 'False', reason: 'CordonUndone', message: outcome.message });
-    }
+  noteUncordon(message: string): void {
+    if (this.conditions[0]?.status === 'True')
+      this.setCordoned({ status: 'False', reason: 'CordonUndone', message });
+  }
+
+  /** Resolves when the rollout has been told. The status goes first, while the rollout is sure to be there. */
+  async conclude(outcome: Outcome): Promise<void> {
+    this.conditions = withEnding(this.conditions, outcome.phase, outcome.message, Date.now());
     this.ended = { ...outcome, completionTimestamp: timestampOf(Date.now()) };
-    return this.reports.flush();
+    this.presenter.refresh();
+    await this.publications.flush();
+    this.outcome = outcome;
+    await this.reports.flush();
   }
 
   object(): NodeReplacement {
@@ -122,7 +151,18 @@ export class Replacement {
     const { stalled, isPaused } = this.supervisor;
     const own = this.standing.waitingFor.filter(({ reason }) => reason !== 'Paused');
     const waitingFor: WaitingFor[] = mostPressing([...own, ...this.calls.waitingFor], MOST_WAITS_REPORTED);
-    const outcome = this.ended && { phase: this.ended.phase, message: this.ended.message };
-    return { nodeUID: this.node.uid, step: this.step, waitingFor, paused: isPaused, stalled, outcome };
+    const status =
+      this.driver.rollout.kind === 'NodeReplacement'
+        ? { ...this.object().status, waitingFor: [] }
+        : undefined;
+    return {
+      nodeUID: this.node.uid,
+      step: this.step,
+      waitingFor,
+      paused: isPaused,
+      stalled,
+      outcome: this.outcome,
+      status,
+    };
   }
 }

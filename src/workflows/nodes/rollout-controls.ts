@@ -5,14 +5,15 @@ import { check, checkManifest, isMapping, problemsText } from '../../api/manifes
 import { type ApplyRequest, type Control, FAILURE, SIGNAL, type Verdict } from '../../api/messages.ts';
 import { named } from '../../api/metadata.ts';
 import type { QueuedNode } from '../../api/nodes/coordination.ts';
+import { strategyOf } from '../../api/nodes/driven.ts';
 import { strategySchema } from '../../api/nodes/strategy.ts';
-import { sameSelection } from '../../rules/nodes/selection.ts';
+import { isSameSelection } from '../../rules/nodes/selection.ts';
 import { canonical, counted, shorten } from '../../rules/text.ts';
 import { onInternalSignal } from '../calls.ts';
 import { accept, answerControls, keepVerdict, refuse, reject } from '../controls.ts';
 import { explain } from '../failures.ts';
 import type { Rollout } from './rollout-run.ts';
-import { isHalted, type RolloutState } from './rollout-state.ts';
+import { awaitsApproval, isHalted, type RolloutState } from './rollout-state.ts';
 
 function pause(state: RolloutState): Verdict {
   const wasPaused = state.paused;
@@ -41,12 +42,14 @@ function configure(state: RolloutState, input: unknown): Verdict {
   if (!isMapping(patch))
     return reject('configure takes a merge patch of the strategy, such as {"maxUnavailable": 2}.');
   const { manifest } = state;
+  if (manifest.kind !== 'NodeRollout') return refuse('A NodeReplacement has no strategy. Use a NodeRollout.');
   const checked = check(
     strategySchema,
     mergePatch(JSON.parse(JSON.stringify(manifest.spec.strategy ?? {})), patch),
   );
   if (checked.problems) return reject(problemsText(checked.problems));
   state.manifest = { ...manifest, spec: { ...manifest.spec, strategy: checked.value } };
+  state.objectSync = 'push';
   return accept(`The strategy is now ${canonical(checked.value)}.`);
 }
 
@@ -97,7 +100,9 @@ function control(run: Rollout, name: Control, input: unknown): Verdict | Promise
     case 'resume':
       return resume(state);
     case 'approve':
-      return refuse('No approval is awaited.');
+      if (!awaitsApproval(state)) return refuse('No approval is awaited.');
+      state.approved = true;
+      return accept('The rest of the nodes may start.');
     case 'skip':
       return skip(run, input).catch((error: unknown) => refuse(explain(error)));
     case 'configure':
@@ -123,17 +128,21 @@ async function join(state: RolloutState, request: ApplyRequest): Promise<Verdict
   if (checked.problems) return reject(problemsText(checked.problems));
   const manifest = named(checked.value);
   const { rollout } = state.driver;
-  if (manifest.kind !== 'NodeRollout' || manifest.metadata.name !== rollout.name)
+  if (
+    manifest.kind === 'RolloutBlock' ||
+    manifest.kind !== rollout.kind ||
+    manifest.metadata.name !== rollout.name
+  )
     return reject(`This is ${refText(rollout)}.`);
   if (state.stop ?? state.final) return { ...refuse('It is ending.'), askAgain: true };
-  if (!sameSelection(manifest.spec, state.manifest.spec)) {
+  if (!isSameSelection(manifest, state.manifest)) {
     return reject(
       `${refText(rollout)} is running, so its selection cannot change. Cancel it, or use another name.`,
     );
   }
   if (request.follower && !state.followers.includes(request.follower)) state.followers.push(request.follower);
-  const isNewStrategy =
-    canonical(manifest.spec.strategy ?? {}) !== canonical(state.manifest.spec.strategy ?? {});
+  const isNewStrategy = canonical(strategyOf(manifest)) !== canonical(strategyOf(state.manifest));
+  if (canonical(manifest) !== canonical(state.manifest)) state.objectSync = 'push';
   state.manifest = manifest;
   state.suspended = false;
   if (state.opened)
@@ -156,4 +165,8 @@ export function answerRolloutSignals(run: Rollout): void {
     run.wake();
   });
   setHandler(defineSignal(SIGNAL.wake), () => run.wake());
+  setHandler(defineSignal(SIGNAL.objectChanged), () => {
+    state.objectSync ??= 'pull';
+    run.wake();
+  });
 }

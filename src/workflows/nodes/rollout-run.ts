@@ -1,11 +1,15 @@
 import { CancellationScope, condition, sleep, workflowInfo } from '@temporalio/workflow';
 import type { SelectionRef } from '../../activities/nodes/record-store.ts';
+import type { ManagedObject } from '../../api/manifest.ts';
 import type { Outcome } from '../../api/nodes/coordination.ts';
-import type { NodeRollout } from '../../api/nodes/rollout.ts';
+import type { DrivenStatus } from '../../api/nodes/driven.ts';
 import { RENEWAL_MS } from '../../rules/nodes/gate.ts';
+import { viewOf } from '../../rules/nodes/replacement.ts';
 import { Calls, inBackground, onCancel } from '../calls.ts';
 import { answerQueries, refuseOtherSignals } from '../controls.ts';
+import { explain } from '../failures.ts';
 import { Outbox } from '../outbox.ts';
+import { Presenter } from '../presenter.ts';
 import { Standing } from '../standing.ts';
 import { Children } from './children.ts';
 import { answerRolloutSignals } from './rollout-controls.ts';
@@ -15,10 +19,14 @@ import { ownWaits, type RolloutState, statusOf, trimmed } from './rollout-state.
 export class Rollout {
   readonly calls = new Calls();
   readonly children: Children;
-  readonly mirror: Outbox<{ followers: string[]; object: NodeRollout }>;
+  readonly mirror: Outbox<{ followers: string[]; object: ManagedObject }>;
+  readonly publications: Outbox<ManagedObject>;
+  readonly presenter: Presenter;
   /** Set now and then, for what no signal would tell us. */
   isCheckUpDue = false;
+  isClosing = false;
   private readonly standing: Standing;
+  private alarm?: CancellationScope;
   private isWoken = false;
   private turn: Promise<unknown> = Promise.resolve();
 
@@ -33,6 +41,19 @@ export class Rollout {
         state.followers = state.followers.filter((id) => !gone.includes(id));
       },
     });
+    this.publications = new Outbox({
+      // The last status is written as the rollout leaves the gate.
+      current: () => (state.object && state.opened && !this.isClosing ? this.object() : undefined),
+      send: (object, before) =>
+        this.calls.quick('Publish the status', (a) =>
+          a.publishStatus({ driver: state.driver, uid: state.object?.uid, object, before }),
+        ),
+      isUrgent: (_, last) => last === undefined,
+    });
+    this.presenter = new Presenter(
+      () => this.object(),
+      () => state.opened?.searchAttributes,
+    );
     answerQueries(() => this.object());
     answerRolloutSignals(this);
     refuseOtherSignals(state);
@@ -46,9 +67,12 @@ export class Rollout {
     });
   }
 
-  object(): NodeRollout {
-    const status = statusOf(this.state, [...this.standing.waitingFor, ...this.calls.waitingFor]);
-    return { ...this.state.manifest, status };
+  status(): DrivenStatus {
+    return statusOf(this.state, [...this.standing.waitingFor, ...this.calls.waitingFor]);
+  }
+
+  object(): ManagedObject {
+    return viewOf(this.state.manifest, this.status());
   }
 
   record(): SelectionRef & { startedAt: number } {
@@ -73,6 +97,15 @@ export class Rollout {
 
   wake(): void {
     this.isWoken = true;
+  }
+
+  /** Replaces any earlier alarm. The check-up covers what is further off. */
+  wakeIn(ms = Infinity): void {
+    this.alarm?.cancel();
+    this.alarm = ms <= RENEWAL_MS ? new CancellationScope() : undefined;
+    this.alarm
+      ?.run(() => sleep(Math.max(ms, 100), { summary: 'A window opens or closes' }))
+      .then(() => this.wake(), explain);
   }
 
   async untilWoken(): Promise<void> {

@@ -1,11 +1,12 @@
+import type { Opened } from '../../activities/nodes/opening.ts';
 import { refText } from '../../api/kinds.ts';
 import type { Driver, Outcome, QueuedNode, Report } from '../../api/nodes/coordination.ts';
-import type { RolloutManifest, RolloutStatus } from '../../api/nodes/rollout.ts';
-import { type Strategy, withDefaults } from '../../api/nodes/strategy.ts';
-import { PACE_ANNOTATION } from '../../api/metadata.ts';
+import { type DrivenManifest, type DrivenStatus, strategyOf } from '../../api/nodes/driven.ts';
+import type { ReplacementStatus } from '../../api/nodes/replacement.ts';
 import type { Condition, Wait, WaitingFor } from '../../api/status.ts';
 import { type Tally, tallyFields, tallyOf } from '../../rules/nodes/tally.ts';
-import { mostPressing } from '../../rules/status.ts';
+import { driverField, mostPressing } from '../../rules/status.ts';
+import { counted } from '../../rules/text.ts';
 import type { Answers } from '../controls.ts';
 
 const MOST_WAITS = 100;
@@ -19,16 +20,30 @@ export interface Child {
 
 /** All that a rollout knows. It is carried through continue-as-new, so no list in it grows with the fleet. */
 export interface RolloutState extends Answers {
-  manifest: RolloutManifest;
+  manifest: DrivenManifest;
   driver: Driver;
   again: boolean;
   /** Set once the nodes are selected and recorded. */
-  opened?: { selection: string; startedAt: number; isRetry: boolean };
+  opened?: Opened;
+  /** Its object in the cluster, where its kind is stored, and the generation that it has seen. */
+  object?: { uid: string; generation?: number };
+  /** `push`: the manifest changed by signal, and the object must follow. `pull`: the object may have changed. */
+  objectSync?: 'push' | 'pull';
+  publishesChildren: boolean;
+  /** For a lone NodeReplacement: its child's status. */
+  nodeStatus?: ReplacementStatus;
   tally: Tally;
   conditions: Condition[];
   /** The next nodes to start, in order. `hasMore` says that the record has further ones. */
   queue: QueuedNode[];
   hasMore: boolean;
+  /** The `topologyKey` by which the queue is ordered. */
+  queuedBy?: string;
+  /** How many nodes count towards the canary. */
+  started: number;
+  approved: boolean;
+  /** The blocks and windows that keep nodes from starting. */
+  holds: Wait[];
   children: Child[];
   /** Skipped before they started, and not yet recorded. */
   skipped: QueuedNode[];
@@ -45,19 +60,26 @@ export interface RolloutState extends Answers {
   followers: string[];
   /** Why it is ending early. */
   stop?: Outcome & { type?: string };
-  final?: RolloutStatus;
+  final?: DrivenStatus;
 }
 
-export function initialState(manifest: RolloutManifest, driver: Driver): RolloutState {
+export function initialState(manifest: DrivenManifest, driver: Driver): RolloutState {
   return {
     ...{ manifest, driver, again: false, tally: tallyOf([]), conditions: [], verdicts: [], followers: [] },
     ...{ queue: [], hasMore: true, children: [], skipped: [], stranded: [] },
     ...{ paused: false, suspended: false, resumes: 0, gateWaits: [], standing: [] },
+    ...{ publishesChildren: false, started: 0, approved: false, holds: [] },
   };
 }
 
-export function strategyOf({ manifest }: RolloutState): Strategy {
-  return withDefaults(manifest.spec.strategy, manifest.metadata.annotations?.[PACE_ANNOTATION] === 'true');
+/** How many more nodes may start before `approve`. */
+export function canaryRoom({ manifest, approved, started }: RolloutState): number {
+  const { canary } = strategyOf(manifest);
+  return canary === 0 || approved ? Infinity : Math.max(0, canary - started);
+}
+
+export function awaitsApproval(state: RolloutState): boolean {
+  return canaryRoom(state) === 0 && state.children.length === 0 && state.queue.length > 0;
 }
 
 export function isHalted(state: RolloutState): boolean {
@@ -69,7 +91,14 @@ export function ownWaits(state: RolloutState): Wait[] {
   const object = refText(state.driver.rollout);
   if (state.stop)
     return [{ object, reason: 'CleaningUp', message: `is removing its marks. ${state.stop.message}` }];
-  if (!isHalted(state)) return state.gateWaits;
+  if (!isHalted(state)) {
+    const approval: Wait = {
+      object,
+      reason: 'Approval',
+      message: `waits for approve, after ${counted(state.started, 'canary node')}`,
+    };
+    return [...(awaitsApproval(state) ? [approval] : []), ...state.holds, ...state.gateWaits];
+  }
   if (state.children.some(({ report }) => !report?.paused && !report?.stalled)) {
     return [{ object, reason: 'Pausing', message: 'is stopping its evictions' }];
   }
@@ -84,7 +113,7 @@ export function ownWaits(state: RolloutState): Wait[] {
       ];
 }
 
-export function statusOf(state: RolloutState, waits: WaitingFor[]): RolloutStatus {
+export function statusOf(state: RolloutState, waits: WaitingFor[]): DrivenStatus {
   const { children, conditions, lastSignal } = state;
   if (state.final) return { ...state.final, lastSignal };
   const inProgress = children.map(({ node, report }) => ({
@@ -101,6 +130,9 @@ export function statusOf(state: RolloutState, waits: WaitingFor[]): RolloutStatu
       MOST_WAITS,
     ),
     lastSignal,
+    observedGeneration: state.object?.generation,
+    driver: state.opened && driverField(state.opened.installation, state.driver.workflowId),
+    node: state.nodeStatus,
   };
 }
 

@@ -12,7 +12,21 @@ import { applicationFailureIn, explain } from '../failures.ts';
 export class Deadline {
   spentMs = 0;
 
-  constructor(readonly field: Extract<keyof Strategy, `${string}Timeout`>) {}
+  constructor(
+    readonly field: string,
+    readonly length: (strategy: Strategy) => string,
+  ) {}
+
+  static of(field: Extract<keyof Strategy, `${string}Timeout`>): Deadline {
+    return new Deadline(field, (strategy) => strategy[field]);
+  }
+}
+
+export interface StepOptions {
+  /** Nothing has been done to the node yet, so a block or a closed window holds this step back too. */
+  isFirst?: boolean;
+  /** Runs when the step has failed, before any wait for `resume`. */
+  afterFailure?: () => Promise<void>;
 }
 
 type Try<T> = { value: T } | { failure: string } | 'interrupted';
@@ -22,7 +36,7 @@ type Try<T> = { value: T } | { failure: string } | 'interrupted';
  * later starts it over, so every step must be repeatable.
  */
 export class Supervisor {
-  isPaused = false;
+  private isIdle = false;
   stalled: Report['stalled'];
 
   constructor(
@@ -30,40 +44,54 @@ export class Supervisor {
     private readonly calls: Calls,
   ) {}
 
-  async run<T>(deadline: Deadline, step: (strategy: Strategy) => Promise<T>): Promise<T> {
+  get isPaused(): boolean {
+    return this.isIdle && this.directive.paused;
+  }
+
+  async run<T>(
+    deadline: Deadline,
+    step: (strategy: Strategy) => Promise<T>,
+    options: StepOptions = {},
+  ): Promise<T> {
+    const isHalted = (): boolean =>
+      this.directive.paused || (options.isFirst === true && this.directive.held);
     for (;;) {
-      await this.sitOutPause();
-      const result = await this.tryOnce(deadline, step);
+      await this.sitOut(isHalted);
+      const result = await this.tryOnce(deadline, step, isHalted);
       if (result === 'interrupted') continue;
       if ('value' in result) return result.value;
+      await options.afterFailure?.();
       await this.stall(result.failure);
       deadline.spentMs = 0;
     }
   }
 
-  private async sitOutPause(): Promise<void> {
-    this.isPaused = this.directive.paused;
+  private async sitOut(isHalted: () => boolean): Promise<void> {
+    this.isIdle = isHalted();
     try {
-      await condition(() => !this.directive.paused);
+      await condition(() => !isHalted());
     } finally {
-      this.isPaused = false;
+      this.isIdle = false;
     }
   }
 
-  private async tryOnce<T>(deadline: Deadline, step: (strategy: Strategy) => Promise<T>): Promise<Try<T>> {
+  private async tryOnce<T>(
+    deadline: Deadline,
+    step: (strategy: Strategy) => Promise<T>,
+    isHalted: () => boolean,
+  ): Promise<Try<T>> {
     const { strategy } = this.directive;
-    const limit = `${deadline.field} of ${strategy[deadline.field]}`;
+    const limit = `${deadline.field} of ${deadline.length(strategy)}`;
     const started = Date.now();
     const scope = new CancellationScope();
     let hasEnded = false;
     const work = Promise.allSettled([scope.run(() => step(strategy))]).finally(() => (hasEnded = true));
     const original = canonical(strategy);
-    const isOver = (): boolean =>
-      hasEnded || this.directive.paused || canonical(this.directive.strategy) !== original;
+    const isOver = (): boolean => hasEnded || isHalted() || canonical(this.directive.strategy) !== original;
 
     let isInTime: boolean, waits: string[], wasStopped: boolean;
     try {
-      const remaining = Math.max(1, milliseconds(strategy[deadline.field]) - deadline.spentMs);
+      const remaining = Math.max(1, milliseconds(deadline.length(strategy)) - deadline.spentMs);
       isInTime = await condition(isOver, remaining, { summary: limit });
     } finally {
       waits = this.calls.waitingFor.map(waitText);

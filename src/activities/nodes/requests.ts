@@ -1,0 +1,72 @@
+// What `apply` and `delete` need from the cluster, beside an object's own workflow.
+import type { RolloutBlock } from '../../api/blocks.ts';
+import { actorId } from '../../api/ids.ts';
+import { type ObjectRef, refOf, refText } from '../../api/kinds.ts';
+import type { Manifest } from '../../api/manifest.ts';
+import { type Named } from '../../api/metadata.ts';
+import { hasStatus } from '../../kube/errors.ts';
+import { finish } from '../../rules/nodes/marks.ts';
+import { isOwnedByRollout } from '../../rules/objects.ts';
+import { stateOf, unlessGone, untilClosed } from '../actors.ts';
+import { refusal } from '../failures.ts';
+import { findObject, isOurs, requireOurs, resourceOf, storeObject } from '../objects.ts';
+import type { Scope } from '../scope.ts';
+import { entryFor, readGate } from './gate-store.ts';
+import { editNodes, listNodes } from './node-edits.ts';
+import { courseOf } from './opening.ts';
+import { deleteRecord, readRecord } from './record-store.ts';
+
+/** Throws the refusal that applying the manifest would meet. */
+export async function checkApplicable(
+  scope: Scope,
+  { manifest, again }: { manifest: Named<Manifest>; again: boolean },
+): Promise<void> {
+  if (manifest.kind === 'RolloutBlock') return requireOurs(scope, manifest.kind);
+  const rollout = refOf(manifest);
+  await courseOf(scope, { rollout, manifest, again, workflowId: actorId(scope.taskQueue, rollout) });
+}
+
+/** False if there is no such object. Refuses one that is not a person's to delete. */
+export async function isDeletable(scope: Scope, ref: ObjectRef): Promise<boolean> {
+  const [record, object] = await Promise.all([readRecord(scope.kube, ref), findObject(scope, ref)]);
+  if (object && isOwnedByRollout(object))
+    throw refusal(`${refText(ref)} belongs to a rollout. Skip its node, or delete that rollout.`);
+  return (
+    record !== undefined ||
+    object !== undefined ||
+    (ref.kind === 'NodeRollout' && (await stateOf(scope, actorId(scope.taskQueue, ref))) === 'RUNNING')
+  );
+}
+
+/** Cancels the object's workflow, if it runs, and waits until it has cleaned up. */
+export async function stopActor(scope: Scope, ref: ObjectRef): Promise<void> {
+  const workflowId = actorId(scope.taskQueue, ref);
+  await unlessGone(scope.temporal.workflow.getHandle(workflowId).cancel());
+  await untilClosed(scope, workflowId);
+}
+
+export async function forgetObject(scope: Scope, ref: ObjectRef): Promise<void> {
+  const { kube } = scope;
+  const [record, gate] = await Promise.all([readRecord(kube, ref), readGate(kube)]);
+  const entry = entryFor(gate, ref);
+  if (entry)
+    throw new Error(
+      `${refText(ref)} is still held by the workflow ${entry.workflowId} of ${entry.installation.name}`,
+    );
+  // A node that a hook left cordoned stays so, and is nobody's now.
+  if (record) await editNodes(kube, await listNodes(kube), finish(refText(ref)));
+  if (record) await deleteRecord(kube, record);
+  if (await isOurs(scope, ref.kind))
+    await kube.delete(resourceOf(ref.kind), ref, { propagationPolicy: 'Background' });
+}
+
+export async function storeBlock(scope: Scope, block: RolloutBlock): Promise<void> {
+  await requireOurs(scope, block.kind);
+  try {
+    await storeObject(scope.kube, block);
+  } catch (error) {
+    throw hasStatus(error, 404)
+      ? refusal(`${refText(refOf(block))} cannot be stored: ${error.serverMessage}.`)
+      : error;
+  }
+}

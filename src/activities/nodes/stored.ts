@@ -1,0 +1,146 @@
+// What rollouts do with their objects in the cluster.
+import pLimit from 'p-limit';
+import { type ObjectRef } from '../../api/kinds.ts';
+import { checkManifest, problemsText } from '../../api/manifest.ts';
+import { FAILURE } from '../../api/messages.ts';
+import { named, SELECTION_LABEL } from '../../api/metadata.ts';
+import type { Driver } from '../../api/nodes/coordination.ts';
+import type { DrivenManifest, DrivenStatus } from '../../api/nodes/driven.ts';
+import { unless } from '../../kube/errors.ts';
+import { replacementManifest, viewOf } from '../../rules/nodes/replacement.ts';
+import { expiryOf, type StoredObject } from '../../rules/objects.ts';
+import { accepted, driverField, withCondition } from '../../rules/status.ts';
+import { canonical } from '../../rules/text.ts';
+import {
+  findObject,
+  isOurs,
+  listObjects,
+  type Publication,
+  resourceOf,
+  storeObject,
+  writeStatus,
+} from '../objects.ts';
+import type { Scope } from '../scope.ts';
+import { entryFor, isDriving, isSuperseded, readGate } from './gate-store.ts';
+import {
+  deleteRecord,
+  listRecords,
+  readNodes,
+  readRecord,
+  type SelectionRef,
+  writeRecord,
+} from './record-store.ts';
+
+export type Desired = { generation?: number } & ({ manifest: DrivenManifest } | { problem: string });
+
+export function desiredBy(stored: StoredObject): Desired {
+  const { generation } = stored.metadata;
+  const checked = checkManifest(stored);
+  if (checked.problems) return { generation, problem: problemsText(checked.problems) };
+  return { generation, manifest: named(checked.value as DrivenManifest) };
+}
+
+/** Reads what the object asks for, after writing `push` to it if given. Null if it has been deleted. */
+export async function syncObject(
+  { kube }: Scope,
+  input: { ref: ObjectRef; uid: string; push?: DrivenManifest },
+): Promise<Desired | null> {
+  const stored = await kube.find(resourceOf(input.ref.kind), input.ref);
+  if (stored?.metadata.uid !== input.uid || stored.metadata.deletionTimestamp) return null;
+  return desiredBy(input.push ? await storeObject(kube, input.push) : stored);
+}
+
+/** `driver` turns away a late write from a rollout that has left the gate, or never got in. */
+export async function publishStatus(
+  { kube }: Scope,
+  publication: Publication & { driver: Driver },
+): Promise<void> {
+  if (isDriving(await readGate(kube), publication.driver)) await writeStatus(kube, publication);
+}
+
+/** Tells an object why its run could not start, unless that is because another run has it. */
+export async function publishRefusal(
+  scope: Scope,
+  refused: { driver: Driver; manifest: DrivenManifest; status: DrivenStatus; uid: string; type?: string },
+): Promise<void> {
+  const { driver, manifest, status, uid, type = FAILURE.refused } = refused;
+  const [gate, stored] = await Promise.all([readGate(scope.kube), findObject(scope, driver.rollout)]);
+  if (!stored || isSuperseded(gate, driver)) return;
+  const conditions = withCondition(status.conditions, accepted(type, status.message), Date.now());
+  // If it has been edited since, that edit is still to be tried.
+  const desired = desiredBy(stored);
+  const isAsTried = 'manifest' in desired && canonical(desired.manifest.spec) === canonical(manifest.spec);
+  const by = {
+    observedGeneration: isAsTried ? desired.generation : undefined,
+    driver: driverField(scope.installation, driver.workflowId),
+  };
+  await writeStatus(scope.kube, { object: viewOf(manifest, { ...status, ...by, conditions }), uid });
+}
+
+/** One NodeReplacement for each node, as navarchos makes them. False if that kind is not ours to store. */
+export async function storeReplacements(
+  scope: Scope,
+  input: SelectionRef & { ownerUID: string },
+): Promise<boolean> {
+  const { kube } = scope;
+  const { driver, selection, ownerUID } = input;
+  if (!(await isOurs(scope, 'NodeReplacement'))) return false;
+  const resource = resourceOf('NodeReplacement');
+  const all = await kube.list(resource, { labelSelector: SELECTION_LABEL }, ({ metadata }) => metadata);
+  const owned = all.filter(({ ownerReferences }) => ownerReferences?.some(({ uid }) => uid === ownerUID));
+  const limit = pLimit(8);
+  await limit.map(
+    owned.filter(({ labels }) => labels?.[SELECTION_LABEL] !== selection),
+    ({ name }) => kube.delete(resource, { name }),
+  );
+
+  const existing = new Set(owned.map(({ name }) => name));
+  const missing = (await readNodes(kube, input)).filter(
+    ({ replacement, outcome }) => !outcome && !existing.has(replacement),
+  );
+  await limit.map(missing, (node) => {
+    const manifest = replacementManifest(driver.rollout, node);
+    const ownerReferences = [
+      { apiVersion: manifest.apiVersion, ...driver.rollout, uid: ownerUID, controller: true },
+    ];
+    const metadata = { ...manifest.metadata, labels: { [SELECTION_LABEL]: selection }, ownerReferences };
+    return unless(kube.create(resource, {}, { ...manifest, metadata }), 409);
+  });
+  return true;
+}
+
+async function removeExpired(scope: Scope, object: StoredObject, ref: ObjectRef): Promise<void> {
+  const { kube } = scope;
+  const { uid, resourceVersion } = object.metadata;
+  const record = await readRecord(kube, ref);
+  // CI may apply the same file for ever. Its record stays, to say that the work is done.
+  if (record?.object?.uid === uid && record.object.wasHanded)
+    await writeRecord(kube, { ...record, object: undefined }, record);
+  await kube.delete(resourceOf(ref.kind), ref, {
+    preconditions: { uid, resourceVersion },
+    propagationPolicy: 'Background',
+  });
+}
+
+/**
+ * Removes finished objects that have expired, and the records of deleted ones. Returns the workflows
+ * whose object was deleted while they ran.
+ */
+export async function tidyObjects(scope: Scope, retentionMs: number): Promise<string[]> {
+  const { kube, installation } = scope;
+  for (const kind of ['NodeRollout', 'NodeReplacement'] as const) {
+    for (const object of await listObjects(scope, kind, `!${SELECTION_LABEL}`)) {
+      if (expiryOf(object, retentionMs) > Date.now()) continue;
+      await unless(removeExpired(scope, object, { kind, name: object.metadata.name }), 409);
+    }
+  }
+  const orphaned = [];
+  for (const record of await listRecords(kube)) {
+    const { rollout, workflowId } = record.driver;
+    if (!record.object || !(await isOurs(scope, rollout.kind))) continue;
+    if ((await findObject(scope, rollout))?.metadata.uid === record.object.uid) continue;
+    if (!entryFor(await readGate(kube), rollout)) await unless(deleteRecord(kube, record), 409);
+    else if (record.installation.id === installation.id) orphaned.push(workflowId);
+  }
+  return orphaned;
+}

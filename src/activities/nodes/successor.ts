@@ -1,0 +1,28 @@
+import type { Looked } from '../../api/messages.ts';
+import type { NodeRef } from '../../api/nodes/coordination.ts';
+import { claimAsSuccessor, type Likeness, type Newest, successorOf } from '../../rules/nodes/successor.ts';
+import type { Scope } from '../scope.ts';
+import { source, waitUntil } from '../waiting.ts';
+import { editNode } from './node-edits.ts';
+
+/** Waits for a new node like the old one, claims it so that it counts once, and returns its name. */
+export function awaitSuccessor(
+  scope: Scope,
+  { node, likeness, newest }: { node: NodeRef; likeness: Likeness; newest: Newest },
+): Promise<Looked<string>> {
+  const { nodes } = scope.watches;
+  const labels = Object.entries(likeness.labels)
+    .map((pair) => pair.join('='))
+    .join(', ');
+  const message = `waits for a new, Ready and schedulable node${labels && ` with ${labels}`}`;
+  return waitUntil<string>(scope, {
+    sources: [source(nodes, ({ createdAt }) => createdAt >= newest.createdAt)],
+    look: async () => {
+      const candidate = successorOf(node, likeness, newest, nodes.all());
+      const claimed = candidate && (await editNode(scope.kube, candidate, claimAsSuccessor(node), candidate));
+      return claimed?.replaces === node.uid
+        ? { done: claimed.name }
+        : { waits: [{ object: `node/${node.name}`, reason: 'ReplacementNode', message }] };
+    },
+  });
+}

@@ -1,0 +1,74 @@
+// Which new node replaces an old one.
+import type { Labels } from '../../api/kubernetes.ts';
+import type { NodeRef } from '../../api/nodes/coordination.ts';
+import { matches } from '../labels.ts';
+import type { NodeEdit } from './marks.ts';
+import { inService, type Node, REPLACES_ANNOTATION } from './node.ts';
+
+const ZONE_LABEL = 'topology.kubernetes.io/zone';
+const POOL_LABELS = [
+  'eks.amazonaws.com/nodegroup',
+  'alpha.eksctl.io/nodegroup-name',
+  'cloud.google.com/gke-nodepool',
+  'kubernetes.azure.com/agentpool',
+  'karpenter.sh/nodepool',
+  'kops.k8s.io/instancegroup',
+  'worker.gardener.cloud/pool',
+  'pool',
+  'nodepool',
+  'node-pool',
+];
+
+/** The newest nodes when a rollout began. It tells new from old without comparing two clocks. */
+export interface Newest {
+  createdAt: number;
+  uids: string[];
+}
+
+export interface Likeness {
+  labels: Labels;
+  controlPlane: boolean;
+}
+
+export function newestOf(nodes: Node[]): Newest {
+  const createdAt = nodes.reduce((latest, node) => Math.max(latest, node.createdAt), 0);
+  return { createdAt, uids: nodes.filter((node) => node.createdAt === createdAt).map(({ uid }) => uid) };
+}
+
+/** The pool and zone of a node, as far as its labels tell. */
+export function likenessOf(node: Node, poolLabel?: string): Likeness {
+  const keys = [ZONE_LABEL, ...(poolLabel ? [poolLabel] : POOL_LABELS)];
+  const labels = Object.fromEntries(Object.entries(node.labels).filter(([key]) => keys.includes(key)));
+  return { labels, controlPlane: node.controlPlane };
+}
+
+/** The node that already replaces `old` or, failing that, the oldest that could. */
+export function successorOf(
+  old: NodeRef,
+  likeness: Likeness,
+  newest: Newest,
+  nodes: Node[],
+): Node | undefined {
+  const isNew = ({ createdAt, uid }: Node): boolean =>
+    createdAt >= newest.createdAt && !newest.uids.includes(uid);
+  const isLeaving = (node: Node): boolean =>
+    Object.values(node.marks).some(({ upcoming, draining }) => upcoming ?? draining);
+  const fit = nodes.filter(
+    (node) =>
+      isNew(node) &&
+      inService(node) &&
+      !isLeaving(node) &&
+      node.controlPlane === likeness.controlPlane &&
+      matches({ matchLabels: likeness.labels }, node.labels),
+  );
+  return (
+    fit.find(({ replaces }) => replaces === old.uid) ??
+    fit.filter(({ replaces }) => !replaces).sort((a, b) => a.createdAt - b.createdAt)[0]
+  );
+}
+
+/** The annotation stays for good, so that neither another rollout nor a retry counts the node again. */
+export const claimAsSuccessor =
+  (old: NodeRef): NodeEdit =>
+  ({ replaces, resourceVersion }) =>
+    replaces ? undefined : { metadata: { resourceVersion, annotations: { [REPLACES_ANNOTATION]: old.uid } } };

@@ -1,0 +1,74 @@
+// Decisions about our objects as they are stored in the cluster.
+import type { ObjectMeta } from '../api/kubernetes.ts';
+import type { ManagedObject } from '../api/manifest.ts';
+import { KEEP_ANNOTATION, OUR_PREFIX, OVERRIDE_ANNOTATION, ROLLOUT_ANNOTATION } from '../api/metadata.ts';
+import { isFinal } from '../api/status.ts';
+
+/** Nothing about it has been validated yet. */
+export interface StoredObject {
+  apiVersion: string;
+  kind: string;
+  metadata: ObjectMeta;
+  spec?: unknown;
+  status?: Partial<ManagedObject['status']>;
+}
+
+/** Starts of the label and annotation keys that Argo CD, Flux, Helm, Fleet, Config Sync, kapp and ApplySets set. */
+const GITOPS_MARKS = [
+  'argocd.argoproj.io/',
+  'app.kubernetes.io/instance',
+  'kustomize.toolkit.fluxcd.io/',
+  'helm.toolkit.fluxcd.io/',
+  'meta.helm.sh/',
+  'objectset.rio.cattle.io/',
+  'configmanagement.gke.io/',
+  'config.k8s.io/owning-inventory',
+  'kapp.k14s.io/',
+  'applyset.kubernetes.io/',
+];
+const GITOPS_MANAGERS = /^(argocd|kustomize-controller|helm|fleet|pulumi|terraform)/i;
+
+/** The annotations that change what a workflow does. */
+export function steers(key: string): boolean {
+  return key.startsWith(OUR_PREFIX) || key === OVERRIDE_ANNOTATION;
+}
+
+export function isOwnedByRollout({ metadata }: StoredObject): boolean {
+  return (
+    metadata.annotations?.[ROLLOUT_ANNOTATION] !== undefined ||
+    (metadata.ownerReferences ?? []).some(({ kind }) => kind === 'NodeRollout')
+  );
+}
+
+/** Something would put it back if it were removed, and the new object would drain again. */
+export function wouldBeRecreated({ metadata }: StoredObject): boolean {
+  const { labels, annotations, ownerReferences = [], managedFields = [] } = metadata;
+  const keep = annotations?.[KEEP_ANNOTATION];
+  if (keep !== undefined) return keep !== 'false';
+  return (
+    ownerReferences.some(({ kind }) => kind !== 'Node') ||
+    managedFields.some(({ manager = '' }) => GITOPS_MANAGERS.test(manager)) ||
+    Object.keys({ ...labels, ...annotations }).some((key) =>
+      GITOPS_MARKS.some((mark) => key.startsWith(mark)),
+    )
+  );
+}
+
+/** When a finished object is to be removed; Infinity if it is not. */
+export function expiryOf(object: StoredObject, retentionMs: number): number {
+  const { phase = 'New', completionTimestamp } = object.status ?? {};
+  if (!isFinal(phase) || !completionTimestamp || isOwnedByRollout(object) || wouldBeRecreated(object))
+    return Infinity;
+  return Date.parse(completionTimestamp) + retentionMs;
+}
+
+/**
+ * A new object needs a run, and so does one that was edited after it failed. One whose annotations
+ * were at fault is mended without a new generation, so being refused as invalid does not settle it.
+ */
+export function needsRun(object: StoredObject): boolean {
+  const { phase = 'New', observedGeneration, driver } = object.status ?? {};
+  if (object.metadata.deletionTimestamp || isOwnedByRollout(object) || phase === 'Completed') return false;
+  if (!driver) return true;
+  return isFinal(phase) && observedGeneration !== object.metadata.generation;
+}

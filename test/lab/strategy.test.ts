@@ -1,0 +1,213 @@
+import { AUTOSCALERS, DEPLOYMENTS, NAMESPACES } from '../../src/kube/resources.ts';
+import { numbered } from '../../src/lab/fleet.ts';
+import { eventually } from '../support/eventually.ts';
+import { byName, OLD, rollout, useStage } from '../support/stage.ts';
+
+const stage = useStage({ crds: true });
+const ZONE = 'topology.kubernetes.io/zone';
+
+test('topologyKey finishes one zone before the next, whatever room the limit leaves', async () => {
+  await stage.addNodes(['old-1', 'old-3'], { pool: 'old', [ZONE]: 'b' });
+  await stage.addNodes(['old-2'], { pool: 'old', [ZONE]: 'a' });
+  const held = await stage.heldNode('old-4', { pool: 'old', [ZONE]: 'a' });
+  await stage.addNodes(['new-1'], { [ZONE]: 'c' });
+  const witness = stage.witness();
+  const strategy = { topologyKey: ZONE, maxUnavailable: 4 };
+  const actor = await stage.start(rollout(OLD, strategy));
+
+  await actor.waitsFor('DisruptionBudget');
+  await eventually(async () => expect((await actor.status()).replacementsCompleted).toEqual(['old-2']));
+  await stage.addNodes(['other'], { [ZONE]: 'b' });
+  const rival = await stage.start(rollout(byName(0, 'other'), strategy));
+  await rival.waitsFor('OtherZone');
+  expect(witness.cordoned.sort()).toEqual(['old-2', 'old-4']);
+  await held.open();
+  await Promise.all([actor.ends('Completed'), rival.ends('Completed')]);
+});
+
+test('a canary stops after that many nodes, blocks nobody, and goes on when approved', async () => {
+  await stage.fleet(numbered('old', 4), [], ['new-1', 'other']);
+  const actor = await stage.start(
+    rollout(byName(5, ...numbered('old', 4)), { canary: 2, maxUnavailable: 3 }),
+  );
+  expect(await stage.cliApply(actor.manifest, ['--wait'])).toMatchObject({
+    code: 5,
+    stderr: expect.stringContaining(`theseus approve ${actor.target}`),
+  });
+  expect(await stage.cordoned()).toEqual(['old-1', 'old-2']);
+
+  await (await stage.start(rollout(byName(0, 'other')))).ends('Completed', 30_000);
+  expect(await stage.cli(['approve', actor.target, '--wait'])).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('4/4'),
+  });
+});
+
+test('no node starts until a window opens, by the clock of its time zone', async () => {
+  await stage.fleet(['old-1']);
+  const opens = new Date(Math.ceil((Date.now() + 8000) / 60_000) * 60_000);
+  const inKolkata = new Date(opens.getTime() + 5.5 * 3_600_000);
+  const window = {
+    schedule: `${inKolkata.getUTCMinutes()} ${inKolkata.getUTCHours()} * * *`,
+    duration: '1h',
+    timeZone: 'Asia/Kolkata',
+  };
+  const actor = await stage.start(rollout(OLD, { windows: [window] }));
+
+  expect((await actor.waitsFor('OutsideWindow')).message).toContain(opens.toISOString().replace('.000', ''));
+  expect(await stage.cordoned()).toEqual([]);
+  expect(Date.parse((await actor.ends('Completed', 120_000)).completionTimestamp)).toBeGreaterThanOrEqual(
+    opens.getTime(),
+  );
+});
+
+test('waitForReplacement takes only a new, schedulable node of the same pool and zone, and counts it once', async () => {
+  const like = { 'eks.amazonaws.com/nodegroup': 'web', [ZONE]: 'a' };
+  await stage.addNodes(['old-1', 'old-2'], like);
+  await stage.addNodes(['earlier'], like);
+  const actor = await stage.start(
+    rollout(byName(0, 'old-1', 'old-2'), {
+      waitForReplacement: true,
+      afterDrain: 'Delete',
+      maxUnavailable: 2,
+    }),
+  );
+  expect((await actor.waitsFor('ReplacementNode', 'node/old-1')).message).toContain(
+    'eks.amazonaws.com/nodegroup=web',
+  );
+  await actor.waitsFor('ReplacementNode', 'node/old-2');
+
+  await stage.addNodes(['other-zone'], { ...like, [ZONE]: 'b' });
+  await stage.addNodes(['other-pool'], { ...like, 'eks.amazonaws.com/nodegroup': 'db' });
+  await stage.create(
+    'v1',
+    'Node',
+    { metadata: { name: 'cordoned', labels: like }, spec: { unschedulable: true } },
+    { namespaced: false },
+  );
+  await stage.addNodes(['fresh'], like);
+  await eventually(async () => expect((await actor.status()).replacementsCompletedCount).toBe(1));
+  await stage.roundTrip();
+  expect((await actor.status()).replacementsCompletedCount).toBe(1);
+  await stage.kubectl(['uncordon', 'cordoned']);
+  await actor.ends('Completed');
+});
+
+describe('surgeWorkloads', () => {
+  const SOLO = { name: 'solo', replicas: 1, budget: { minAvailable: 1 } };
+  const place = { namespace: 'default', name: 'solo' };
+  const replicas = async () => (await stage.kube.get(DEPLOYMENTS, place)).spec.replicas;
+  const autoscaler = () =>
+    stage.create('autoscaling/v2', 'HorizontalPodAutoscaler', {
+      metadata: { name: 'solo' },
+      spec: {
+        scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'solo' },
+        minReplicas: 1,
+        maxReplicas: 1,
+      },
+    });
+
+  async function expectRestored() {
+    const objects = [...(await stage.kube.list(DEPLOYMENTS)), ...(await stage.kube.list(AUTOSCALERS))];
+    expect(JSON.stringify(objects)).not.toContain('theseus.dev/surge');
+    expect(await replicas()).toBe(1);
+  }
+
+  async function stuckSurge(strategy = {}) {
+    await stage.fleet(['old-1'], [SOLO], []);
+    await autoscaler();
+    const actor = await stage.start(rollout(OLD, { surgeWorkloads: true, ...strategy }));
+    await eventually(async () => expect(await replicas()).toBe(2));
+    expect((await stage.kube.get(AUTOSCALERS, place)).spec).toMatchObject({ minReplicas: 2, maxReplicas: 2 });
+    return actor;
+  }
+
+  test('moves a lone replica without its ever being down, and restores the count', async () => {
+    await stage.fleet(['old-1'], [SOLO]);
+    const witness = stage.witness('solo');
+    await (await stage.start(rollout(OLD, { surgeWorkloads: true }))).ends('Completed');
+    expect(witness.fewestServing.get('solo')).toBe(1);
+    await expectRestored();
+    await eventually(() => expect(stage.nodesOf('solo')).toEqual(['new-1']));
+  });
+
+  test.each([
+    ['a failure', (actor) => actor.signal('configure', { drainTimeout: '1s' })],
+    ['a cancellation', (actor) => actor.handle.cancel()],
+    ['a termination', (actor) => actor.handle.terminate()],
+  ])('restores the Deployment and its autoscaler after %s', async (_, end) => {
+    await end(await stuckSurge());
+    await eventually(() => stage.expectNoMarks());
+    expect((await stage.kube.get(AUTOSCALERS, place)).spec).toMatchObject({ minReplicas: 1, maxReplicas: 1 });
+    await expectRestored();
+  });
+
+  test('leaves a count that someone else has set since', async () => {
+    await stage.fleet(['old-1'], [SOLO], []);
+    const actor = await stage.start(rollout(OLD, { surgeWorkloads: true }));
+    await eventually(async () => expect(await replicas()).toBe(2));
+    await stage.kube.patch(DEPLOYMENTS, place, { spec: { replicas: 5 } });
+    await actor.handle.cancel();
+    await actor.ends('Cancelled');
+    expect(await replicas()).toBe(5);
+  });
+});
+
+describe('RolloutBlock', () => {
+  const block = (namespace) => ({
+    apiVersion: 'shipper.booking.com/v1alpha1',
+    kind: 'RolloutBlock',
+    metadata: { name: 'outage', namespace },
+    spec: { message: 'DNS is down', author: { type: 'user', name: 'on-call' } },
+  });
+  const GLOBAL = 'rollout-blocks-global';
+  beforeAll(() => stage.kube.create(NAMESPACES, {}, { metadata: { name: GLOBAL } }));
+
+  test('lets the node in progress finish, starts no other, and lets go when deleted', async () => {
+    const held = await stage.heldNode('old-1');
+    await stage.fleet(['old-2']);
+    const actor = await stage.start(rollout());
+    await actor.waitsFor('DisruptionBudget');
+
+    expect(await stage.cliApply(block(), ['-n', GLOBAL])).toMatchObject({
+      code: 0,
+      stdout: `rolloutblock/${GLOBAL}/outage: Stored.\n`,
+    });
+    expect((await actor.waitsFor('RolloutBlocked')).message).toContain('DNS is down (on-call)');
+    await held.open();
+    await eventually(async () => expect((await actor.status()).replacementsCompleted).toEqual(['old-1']));
+    expect((await stage.cli(['get', 'rb'])).stdout).toMatch(/outage +Blocking +DNS is down/);
+    expect(await stage.cordoned()).toEqual(['old-1']);
+
+    expect(await stage.cli(['delete', 'rb/outage', '-n', GLOBAL])).toMatchObject({ code: 0 });
+    await actor.ends('Completed', 20_000);
+  });
+
+  test('holds back the cordon of a node that was still being checked, until the rollout is annotated to override it', async () => {
+    await stage.fleet(['old-1']);
+    const pet = await stage.barePod('pet', 'old-1');
+    const actor = await stage.start(rollout());
+    await actor.waitsFor('PodHasNoController');
+    await stage.create('shipper.booking.com/v1alpha1', 'RolloutBlock', block(GLOBAL));
+    await eventually(
+      async () => expect((await actor.status()).waitingFor).toMatchObject([{ reason: 'RolloutBlocked' }]),
+      20_000,
+    );
+    await pet.remove();
+    await stage.roundTrip();
+    expect(await stage.cordoned()).toEqual([]);
+
+    await stage.kubectl([
+      'annotate',
+      actor.target,
+      `shipper.booking.com/rollout-block.override=other/one, ${GLOBAL}/outage`,
+    ]);
+    await actor.ends('Completed', 20_000);
+  });
+
+  test("in a team's own namespace does not stop node rollouts", async () => {
+    await stage.fleet(['old-1']);
+    await stage.create('shipper.booking.com/v1alpha1', 'RolloutBlock', block('default'));
+    await (await stage.start(rollout())).ends('Completed');
+  });
+});
