@@ -1,0 +1,166 @@
+// Reads what a plan needs, in a number of lists that does not depend on how many nodes there are.
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { ApplicationFailure } from '@temporalio/common';
+import { actorId } from '../../api/ids.ts';
+import { refOf, refText } from '../../api/kinds.ts';
+import { type DrivenManifest, rolloutSpecOf, strategyOf } from '../../api/nodes/driven.ts';
+import type { Strategy } from '../../api/nodes/strategy.ts';
+import { emptyPlan, type Plan } from '../../api/plan.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { unless } from '../../kube/errors.ts';
+import { BUDGETS, CLAIMS, CRON_JOBS, NODES, PODS, VOLUMES } from '../../kube/resources.ts';
+import { toBudget } from '../../rules/nodes/budget.ts';
+import { type MissingHook, planOf, refusedPlan } from '../../rules/nodes/plan.ts';
+import {
+  type Intent,
+  type Stepwise,
+  type SurveyedNode,
+  type SurveyedPod,
+  toSurveyedNode,
+  toSurveyedPod,
+} from '../../rules/nodes/plan-views.ts';
+import { isLive } from '../../rules/nodes/pod.ts';
+import { selectNodes } from '../../rules/nodes/selection.ts';
+import { plus } from '../../rules/room.ts';
+import { readGlobalBlocks } from '../blocks.ts';
+import type { Scope } from '../scope.ts';
+import { entryFor, readGate } from './gate-store.ts';
+import { listNodes } from './node-edits.ts';
+import { completedStatus, courseOf } from './opening.ts';
+import { readNodes } from './record-store.ts';
+
+export interface PlanRequest {
+  manifest: DrivenManifest;
+  again: boolean;
+}
+
+/** Adds every pod to its node's use, and keeps only those of the nodes to be drained. */
+async function addPods(kube: KubeClient, nodes: SurveyedNode[], { selected }: Intent): Promise<void> {
+  const byName = new Map(nodes.map((node) => [node.name, node]));
+  const drained = new Set(selected.map(({ uid }) => uid));
+  for await (const { items } of kube.pages(PODS)) {
+    for (const pod of items.map(toSurveyedPod)) {
+      const node = byName.get(pod.nodeName ?? '');
+      if (!node) continue;
+      if (isLive(pod)) node.capacity.used = plus(node.capacity.used, pod.demand.requests);
+      if (drained.has(node.uid)) node.pods.push(pod);
+    }
+  }
+}
+
+async function addVolumes(kube: KubeClient, pods: SurveyedPod[]): Promise<void> {
+  if (pods.every(({ claims }) => claims.length === 0)) return;
+  const [claims, volumes] = await Promise.all([
+    kube.list(
+      CLAIMS,
+      {},
+      ({ metadata, spec }) => [`${metadata.namespace}/${metadata.name}`, spec?.volumeName] as const,
+    ),
+    kube.list(
+      VOLUMES,
+      {},
+      ({ metadata, spec }) => [metadata.name, spec?.nodeAffinity?.required?.nodeSelectorTerms] as const,
+    ),
+  ]);
+  const [volumeOf, affinityOf] = [new Map(claims), new Map(volumes)];
+  for (const pod of pods) {
+    pod.volumes = pod.claims
+      .flatMap((claim) => volumeOf.get(`${pod.namespace}/${claim}`) ?? [])
+      .map((name) => ({ name, nodeAffinity: affinityOf.get(name) }));
+  }
+}
+
+async function findMissingHooks(kube: KubeClient, { hooks }: Strategy): Promise<MissingHook[]> {
+  const missing: MissingHook[] = [];
+  for (const hook of ['beforeDrain', 'afterDrain'] as const) {
+    const cronJob = hooks?.[hook]?.cronJob;
+    if (cronJob && !(await kube.find(CRON_JOBS, cronJob))) missing.push({ hook, ...cronJob });
+  }
+  return missing;
+}
+
+const SLICE_MS = 20;
+
+/** The largest clusters take seconds to plan. Held up that long, this worker's drains would miss their heartbeats. */
+async function inSlices<T>(steps: Stepwise<T>, signal: AbortSignal): Promise<T> {
+  for (;;) {
+    const end = performance.now() + SLICE_MS;
+    while (performance.now() < end) {
+      const step = steps.next();
+      if (step.done) return step.value;
+    }
+    await nextTurn(undefined, { signal });
+  }
+}
+
+async function planFor({ kube, signal }: Scope, manifest: DrivenManifest, intent: Intent): Promise<Plan> {
+  const [nodes, budgets, gate, blocks, missingHooks] = await Promise.all([
+    kube.list(NODES, {}, toSurveyedNode),
+    kube.list(BUDGETS, {}, toBudget),
+    readGate(kube),
+    readGlobalBlocks(kube),
+    findMissingHooks(kube, strategyOf(manifest)),
+  ]);
+  await addPods(kube, nodes, intent);
+  await addVolumes(
+    kube,
+    nodes.flatMap(({ pods }) => pods),
+  );
+  return inSlices(
+    planOf(manifest, intent, { nodes, budgets, gate, blocks, missingHooks, now: Date.now() }),
+    signal,
+  );
+}
+
+async function planAccepted(scope: Scope, { manifest, again }: PlanRequest): Promise<Plan> {
+  const { kube, taskQueue } = scope;
+  const rollout = refOf(manifest);
+  // Without permission to read the gate, `courseOf` has the better message.
+  const gate = await unless(readGate(kube), 403);
+  const runId = gate && entryFor(gate, rollout)?.runId;
+  // Asked as the running attempt, if there is one, since `again` does not restart that.
+  const course = await courseOf(scope, {
+    rollout,
+    manifest,
+    again,
+    runId,
+    workflowId: actorId(taskQueue, rollout),
+  });
+  if (course.kind === 'fresh')
+    return planFor(scope, manifest, {
+      course: 'Fresh',
+      selected: course.nodes,
+      selectedCount: course.nodes.length,
+    });
+
+  const { record } = course;
+  if (course.kind === 'completed') {
+    const { message = 'Already completed.' } = await completedStatus(scope, record, manifest);
+    return emptyPlan(refText(rollout), 'Completed', message);
+  }
+  const isRunning = record.driver.runId === runId && record.status.phase === 'InProgress';
+  // A new attempt retries the nodes that failed. The running one does not.
+  const selected = (await readNodes(kube, record)).filter(({ outcome }) =>
+    isRunning ? !outcome : outcome?.phase !== 'Completed',
+  );
+  const { selectedCount } = record;
+  return planFor(scope, manifest, { course: isRunning ? 'Running' : 'Remainder', selected, selectedCount });
+}
+
+/** Goes on with the nodes that match, so that mending the refusal does not just uncover the next problem. */
+async function planRefused(scope: Scope, manifest: DrivenManifest, refusal: string): Promise<Plan> {
+  const selected = selectNodes(rolloutSpecOf(manifest), await listNodes(scope.kube));
+  return planFor(scope, manifest, { course: 'Refused', refusal, selected, selectedCount: selected.length });
+}
+
+/** Writes nothing. What `apply` would refuse is a blocker here. */
+export async function planRollout(scope: Scope, request: PlanRequest): Promise<Plan> {
+  try {
+    return await planAccepted(scope, request);
+  } catch (error) {
+    if (!(error instanceof ApplicationFailure && error.nonRetryable)) throw error;
+    const { manifest } = request;
+    const plan = await unless(planRefused(scope, manifest, error.message), 403);
+    return plan ?? refusedPlan(refText(refOf(manifest)), error.message);
+  }
+}

@@ -1,0 +1,88 @@
+// What `theseus plan` answers. A list may be cut short; the count beside it is exact.
+
+/** Each stops the rollout, or holds a node until its deadline. */
+export const BLOCKER_REASONS = [
+  'Refused',
+  'HookMissing',
+  'PodHasNoController',
+  'PodPinnedToNode',
+  'SeveralBudgets',
+  'BudgetNeverAllows',
+] as const;
+
+/** Each is a wait that can end by itself, or a loss that the manifest asks for. */
+export const WARNING_REASONS = [
+  'RolloutBlocked',
+  'OutsideWindow',
+  'Approval',
+  'NodeBusy',
+  'MaxUnavailable',
+  'ControlPlaneNotReady',
+  'NodeNotReady',
+  'NotEnoughRoom',
+  'CustomControllerBudget',
+  'BudgetClosed',
+  'DoNotDisrupt',
+  'JobRunning',
+  'JobInterrupted',
+  'PodNotReplaced',
+  'PodWaitsForNode',
+  'EmptyDirLost',
+  'ReplicaAdded',
+  'InstanceLeftRunning',
+] as const;
+
+export type FindingReason = (typeof BLOCKER_REASONS)[number] | (typeof WARNING_REASONS)[number];
+
+export interface Finding {
+  reason: FindingReason;
+  object: string;
+  /** Reads on from `object`. */
+  message: string;
+  /** The first few nodes that it concerns. */
+  nodes: string[];
+  nodesCount: number;
+}
+
+export const POD_ACTIONS = ['Block', 'Wait', 'Surge', 'Evict', 'Remove', 'Stay'] as const;
+export type PodAction = (typeof POD_ACTIONS)[number];
+
+export interface PlannedPod {
+  namespace: string;
+  name: string;
+  action: PodAction;
+  message?: string;
+}
+
+export interface PlannedNode {
+  name: string;
+  priority: number;
+  controlPlane?: true;
+  /** Its value of the `topologyKey`. */
+  zone?: string;
+  pods: PlannedPod[];
+  podsCount: number;
+}
+
+export interface Plan {
+  /** As `noderollout/kernel`. */
+  object: string;
+  course: 'Fresh' | 'Remainder' | 'Running' | 'Completed' | 'Refused' | 'Stored';
+  message: string;
+  /** How many nodes may be in progress at once. */
+  maxUnavailable?: number;
+  blockers: Finding[];
+  blockersCount: number;
+  warnings: Finding[];
+  warningsCount: number;
+  reasonCounts: Partial<Record<FindingReason, number>>;
+  /** In the order in which they start. */
+  nodes: PlannedNode[];
+  nodesCount: number;
+  podCounts: Partial<Record<PodAction, number>>;
+}
+
+export function emptyPlan(object: string, course: Plan['course'], message: string): Plan {
+  const findings = { blockers: [], blockersCount: 0, warnings: [], warningsCount: 0, reasonCounts: {} };
+  return { object, course, message, ...findings, nodes: [], nodesCount: 0, podCounts: {} };
+}

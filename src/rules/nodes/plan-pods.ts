@@ -1,0 +1,111 @@
+// What the drain would do with one pod, by the drain's own rules.
+import type { Strategy } from '../../api/nodes/strategy.ts';
+import type { FindingReason, PodAction } from '../../api/plan.ts';
+import {
+  type Budget,
+  budgetsOver,
+  budgetText,
+  canNeverAllow,
+  goesFree,
+  whyAmbiguous,
+  whyHeld,
+} from './budget.ts';
+import type { Node } from './node.ts';
+import { ownerText, type Sighting, type SurveyedPod } from './plan-views.ts';
+import { isA, type Pod, podText } from './pod.ts';
+import { type Fate, fateOf, pinOf } from './pod-fate.ts';
+import { surgeFor } from './surge.ts';
+
+export interface Forecast {
+  action: PodAction;
+  message?: string;
+  sightings: Sighting[];
+  /** A successor will need room on another node. */
+  moves: boolean;
+}
+
+/** Something between a pod and its eviction. */
+interface Hold {
+  action: PodAction;
+  message: string;
+  sighting: Sighting;
+}
+
+const FATE_REASONS = ['PodHasNoController', 'PodPinnedToNode', 'DoNotDisrupt', 'JobRunning'] as const;
+
+/** An operator may open its budget, or move the pod itself, when it sees the cordon. These never do. */
+function hasCustomController({ controller }: Pod): boolean {
+  return controller !== undefined && !/^((apps|batch)\/)?v1$/.test(controller.apiVersion);
+}
+
+function fateHold(pod: Pod, fate: Fate): Hold | undefined {
+  if (fate.kind !== 'wait' && fate.kind !== 'block') return undefined;
+  const reason = FATE_REASONS.find((known) => known === fate.reason);
+  const { message } = fate;
+  const action = fate.kind === 'block' ? 'Block' : 'Wait';
+  return reason && { action, message, sighting: { reason, object: podText(pod), message } };
+}
+
+function budgetHold(pod: Pod, all: Budget[], strategy: Strategy): Hold | undefined {
+  const budgets = budgetsOver(pod, all);
+  const [budget] = budgets;
+  const hold = (action: PodAction, reason: FindingReason, message: string, advice = ''): Hold => ({
+    action,
+    message,
+    sighting: { reason, object: ownerText(pod), message: message + advice },
+  });
+  if (budgets.length > 1) return hold('Block', 'SeveralBudgets', whyAmbiguous(budgets));
+  if (!budget || budget.allowed > 0 || goesFree(pod, budget)) return undefined;
+  const canSurge = surgeFor(pod, budgets) !== undefined;
+  if (canSurge && strategy.surgeWorkloads) {
+    const message = `goes after a replica is added for the disruption budget ${budgetText(budget)}`;
+    return hold('Surge', 'ReplicaAdded', message, '. The count is restored afterwards');
+  }
+  const why = whyHeld(pod, budget);
+  if (!canNeverAllow(budget) && !budget.problem) return hold('Wait', 'BudgetClosed', why);
+  if (hasCustomController(pod)) {
+    const advice = `. It goes only if its ${pod.controller?.kind} reacts to the cordon`;
+    return hold('Wait', 'CustomControllerBudget', why, advice);
+  }
+  const advice = `. Change the budget${canSurge ? ', add a replica, or set strategy.surgeWorkloads' : ''}`;
+  return hold('Block', 'BudgetNeverAllows', why, advice);
+}
+
+function lossesOf(pod: SurveyedPod, pin: string | undefined): Sighting[] {
+  const losses: Sighting[] = [];
+  const lose = (reason: FindingReason, message: string): void =>
+    void losses.push({ reason, object: ownerText(pod), message });
+  if (!pod.controller) lose('PodNotReplaced', 'is evicted by strategy.force, and nothing replaces it');
+  else if (pin) lose('PodWaitsForNode', `is pinned by ${pin}, so its pod is down until the node is back`);
+  if (isA(pod.controller, 'batch', 'Job'))
+    lose('JobInterrupted', 'loses the work of its running pods. jobPods: Wait would let them finish');
+  if (pod.emptyDirs.length > 0)
+    lose('EmptyDirLost', `loses the data in emptyDir ${pod.emptyDirs.join(', ')}`);
+  return losses;
+}
+
+export function forecast(pod: SurveyedPod, node: Node, budgets: Budget[], strategy: Strategy): Forecast {
+  const pin = pinOf(pod, node, pod.volumes);
+  const fate = fateOf(pod, strategy, pin);
+  const quiet = { sightings: [], moves: false };
+  if (fate.kind === 'ignore') return { action: 'Stay', message: fate.message, ...quiet };
+  if (fate.kind === 'sweep') return { action: 'Remove', message: 'has finished', ...quiet };
+
+  const own = fateHold(pod, fate);
+  const endsByItself = fate.kind === 'wait' && fate.reason !== 'DoNotDisrupt';
+  if (endsByItself)
+    return { action: 'Wait', message: fate.message, ...quiet, sightings: own ? [own.sighting] : [] };
+
+  // The run would meet the budget only once the pod's own hold is lifted. The plan names both at once.
+  const holds = [own, budgetHold(pod, budgets, strategy)].filter((hold) => hold !== undefined);
+  const worst = holds.find(({ action }) => action === 'Block') ?? holds[0];
+  return {
+    action: worst?.action ?? 'Evict',
+    message: worst?.message,
+    sightings: [
+      ...holds.map(({ sighting }) => sighting),
+      ...(fate.kind === 'block' ? [] : lossesOf(pod, pin)),
+    ],
+    moves: pod.controller !== undefined && pin === undefined,
+  };
+}

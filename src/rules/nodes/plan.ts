@@ -1,0 +1,160 @@
+// A rollout's plan, from one reading of the cluster.
+import { refOf, refText } from '../../api/kinds.ts';
+import { type DrivenManifest, strategyOf } from '../../api/nodes/driven.ts';
+import type { HookName, Strategy } from '../../api/nodes/strategy.ts';
+import { emptyPlan, type Plan, type PlannedNode, POD_ACTIONS } from '../../api/plan.ts';
+import { type Block, blockWaits } from '../blocks.ts';
+import { allowance, countBy, findingsOf, tidy } from '../plan-findings.ts';
+import { byName, counted } from '../text.ts';
+import type { Budget } from './budget.ts';
+import type { Gate } from './gate.ts';
+import { canarySightings, gateSightings, nodeSightings, windowSightings } from './plan-gates.ts';
+import { type Forecast, forecast } from './plan-pods.ts';
+import { roomSightings } from './plan-room.ts';
+import type { Intent, Sighting, Stepwise, Stop, SurveyedNode, SurveyedPod } from './plan-views.ts';
+import { inZoneOrder, limitOf } from './selection.ts';
+
+// With the two lists of findings, these come to 384 KiB.
+const NODES_BYTES = 96 * 1024;
+const PODS_BYTES = 160 * 1024;
+
+export interface MissingHook {
+  hook: HookName;
+  namespace: string;
+  name: string;
+}
+
+export interface Survey {
+  nodes: SurveyedNode[];
+  budgets: Budget[];
+  gate: Gate;
+  blocks: Block[];
+  missingHooks: MissingHook[];
+  now: number;
+}
+
+type Judged = Forecast & { pod: SurveyedPod; node: string };
+
+function stopsOf({ selected }: Intent, nodes: SurveyedNode[], { topologyKey }: Strategy): Stop[] {
+  const byUID = new Map(nodes.map((node) => [node.uid, node]));
+  // A node that has vanished counts as done.
+  const present = selected.flatMap((entry) => {
+    const node = byUID.get(entry.uid);
+    return node ? { ...entry, node } : [];
+  });
+  return inZoneOrder(present, topologyKey, ({ node }) => node.labels);
+}
+
+function* judgeAll(stops: Stop[], budgets: Budget[], strategy: Strategy): Stepwise<Judged[][]> {
+  const byNamespace = new Map<string, Budget[]>(budgets.map(({ namespace }) => [namespace, []]));
+  for (const budget of budgets) byNamespace.get(budget.namespace)?.push(budget);
+  const judged: Judged[][] = [];
+  for (const { node } of stops) {
+    yield;
+    const judge = (pod: SurveyedPod): Judged => ({
+      pod,
+      node: node.name,
+      ...forecast(pod, node, byNamespace.get(pod.namespace) ?? [], strategy),
+    });
+    judged.push(node.pods.map(judge));
+  }
+  return judged;
+}
+
+function plannedNodes(stops: Stop[], judged: Judged[][]): PlannedNode[] {
+  const nodes = stops.map(({ name, priority, controlPlane, zone, node }): PlannedNode => ({
+    name,
+    priority,
+    ...(controlPlane && { controlPlane }),
+    ...(zone && { zone: zone.value }),
+    pods: [],
+    podsCount: node.pods.length,
+  }));
+  const fitPods = allowance(PODS_BYTES);
+  const rank = ({ action }: Judged): number => POD_ACTIONS.indexOf(action);
+  const nameOf = ({ pod }: Judged): string => `${pod.namespace}/${pod.name}`;
+  return allowance(NODES_BYTES)(nodes).map((node, index) => {
+    const pods = (judged[index] ?? [])
+      .toSorted((a, b) => rank(a) - rank(b) || byName(nameOf(a), nameOf(b)))
+      .map(({ pod: { namespace, name }, action, message }) => ({
+        namespace,
+        name,
+        action,
+        ...(message && { message: tidy(message) }),
+      }));
+    return { ...node, pods: fitPods(pods) };
+  });
+}
+
+const AFTERWARDS: Record<Strategy['afterDrain'], string> = {
+  Keep: 'stays cordoned',
+  Uncordon: 'is uncordoned',
+  Delete: 'is deleted',
+};
+
+function messageOf(
+  { course, selectedCount }: Intent,
+  count: number,
+  limit: number,
+  strategy: Strategy,
+): string {
+  const left = `${count} of its ${counted(selectedCount, 'node')}`;
+  const lead = {
+    Fresh: `Would drain ${counted(count, 'node')}`,
+    Remainder: `Would take up an unfinished run, and drain ${left}`,
+    Running: `Is running, and applying would join it. It has yet to finish ${left}`,
+    Refused: `Would be refused. It matches ${counted(count, 'node')}`,
+  }[course];
+  if (count === 0) return `${lead}.`;
+  const zones = strategy.topologyKey ? `, in one ${strategy.topologyKey} at a time` : '';
+  return `${lead}, at most ${limit} at once${zones}. Each ${AFTERWARDS[strategy.afterDrain]} afterwards.`;
+}
+
+function refusalSightings(object: string, refusal: string | undefined): Sighting[] {
+  return refusal ? [{ reason: 'Refused', object, message: `would be refused: ${refusal}` }] : [];
+}
+
+/** For when the refusal is all that can be known. */
+export function refusedPlan(object: string, refusal: string): Plan {
+  return {
+    ...emptyPlan(object, 'Refused', 'Would be refused.'),
+    ...findingsOf(refusalSightings(object, refusal)),
+  };
+}
+
+export function* planOf(manifest: DrivenManifest, intent: Intent, survey: Survey): Stepwise<Plan> {
+  const { nodes, budgets, gate, blocks, missingHooks, now } = survey;
+  const object = refText(refOf(manifest));
+  const strategy = strategyOf(manifest);
+  const limit = limitOf(strategy, intent.selectedCount);
+  const stops = stopsOf(intent, nodes, strategy);
+  const judged = yield* judgeAll(stops, budgets, strategy);
+  const pods = judged.flat();
+  const moving = new Set(pods.filter(({ moves }) => moves).map(({ pod }) => pod));
+
+  const sightings = [
+    ...refusalSightings(object, intent.refusal),
+    ...missingHooks.map(({ hook, namespace, name }): Sighting => ({
+      reason: 'HookMissing',
+      object: `cronjob/${namespace}/${name}`,
+      message: `does not exist, and hooks.${hook} makes its Job from it`,
+    })),
+    ...blockWaits(blocks, manifest.metadata).map((wait): Sighting => ({ ...wait, reason: 'RolloutBlocked' })),
+    ...windowSightings(object, strategy, now),
+    ...canarySightings(object, strategy, stops, intent),
+    ...gateSightings(object, gate, stops, limit),
+    ...nodeSightings(object, strategy, stops, nodes),
+    ...pods.flatMap(({ sightings, node }) => sightings.map((sighting) => ({ ...sighting, node }))),
+    ...(yield* roomSightings({ stops, nodes, moving, strategy, limit })),
+  ];
+  return {
+    object,
+    course: intent.course,
+    message: messageOf(intent, stops.length, limit, strategy),
+    maxUnavailable: limit,
+    ...findingsOf(sightings),
+    nodes: plannedNodes(stops, judged),
+    nodesCount: stops.length,
+    podCounts: countBy(pods.map(({ action }) => action)),
+  };
+}

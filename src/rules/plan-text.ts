@@ -1,0 +1,75 @@
+// A plan for a terminal, and the wording that the Markdown shares with it.
+import { type Finding, type Plan, type PlannedNode, type PlannedPod, POD_ACTIONS } from '../api/plan.ts';
+import { counted, plain, some } from './text.ts';
+
+export function verdictText(plans: Plan[]): string {
+  const total = (field: 'blockersCount' | 'warningsCount'): number =>
+    plans.reduce((sum, plan) => sum + plan[field], 0);
+  return `${counted(total('blockersCount'), 'blocker')}, ${counted(total('warningsCount'), 'warning')}`;
+}
+
+export function nodesText({ nodes, nodesCount }: Finding): string {
+  return some(nodes, nodes.length, nodesCount);
+}
+
+export function podCountsText({ podCounts }: Plan): string {
+  const counts = POD_ACTIONS.flatMap((action) =>
+    podCounts[action] ? `${podCounts[action]} ${action.toLowerCase()}` : [],
+  );
+  return `Pods: ${counts.join(', ') || 'none'}`;
+}
+
+export function traitsText({ priority, zone, controlPlane, podsCount }: PlannedNode): string {
+  return [
+    ...(priority === 0 ? [] : [`priority ${priority}`]),
+    ...(zone === undefined ? [] : [zone ? `zone ${zone}` : 'no zone']),
+    ...(controlPlane ? ['control plane'] : []),
+    counted(podsCount, 'pod'),
+  ].join(', ');
+}
+
+export function podLine({ namespace, name, message }: PlannedPod): string {
+  return `${namespace}/${name}${message ? `: ${message}` : ''}`;
+}
+
+/** A line for what a list leaves out, if it leaves out anything. */
+export function moreLines(shown: number, count: number, indent = ''): string[] {
+  return count > shown ? [`${indent}… and ${count - shown} more`] : [];
+}
+
+function findingLines(title: string, findings: Finding[], count: number): string[] {
+  if (count === 0) return [];
+  const lines = findings.flatMap((finding) => [
+    `  ${finding.reason}: ${finding.object} ${finding.message}`,
+    ...(finding.nodesCount > 0 ? [`    on ${nodesText(finding)}`] : []),
+  ]);
+  return ['', `${title} (${count}):`, ...lines, ...moreLines(findings.length, count, '  ')];
+}
+
+function orderLines(plan: Plan): string[] {
+  if (plan.nodesCount === 0) return [];
+  const lines = plan.nodes.flatMap((node, index) => [
+    `  ${index + 1}. ${node.name} (${traitsText(node)})`,
+    ...node.pods.map((pod) => `       ${pod.action.padEnd(6)}  ${podLine(pod)}`),
+    ...(node.pods.length > 0 ? moreLines(node.pods.length, node.podsCount, '       ') : []),
+  ]);
+  return [
+    '',
+    'Order:',
+    ...lines,
+    ...moreLines(plan.nodes.length, plan.nodesCount, '  '),
+    podCountsText(plan),
+  ];
+}
+
+/** Blockers come last, where a terminal leaves them in view. */
+export function planLines(plans: Plan[]): string[] {
+  const lines = plans.flatMap((plan) => [
+    '',
+    `${plan.object}: ${plan.message}`,
+    ...orderLines(plan),
+    ...findingLines('Warnings', plan.warnings, plan.warningsCount),
+    ...findingLines('Blockers', plan.blockers, plan.blockersCount),
+  ]);
+  return [...lines, '', `${verdictText(plans)}. Nothing was changed.`].map(plain);
+}
