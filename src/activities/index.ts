@@ -5,6 +5,7 @@ import { evictPods } from './nodes/drain.ts';
 import * as hooks from './nodes/hooks.ts';
 import * as lookup from './nodes/lookup.ts';
 import { openRollout } from './nodes/opening.ts';
+import { planRollout } from './nodes/plan.ts';
 import * as queue from './nodes/queue.ts';
 import { awaitWorkloads } from './nodes/recovery.ts';
 import * as requests from './nodes/requests.ts';
@@ -30,6 +31,7 @@ const definitions = {
   tidyObjects,
   awaitSuccessor,
   openRollout,
+  planRollout,
   evictPods,
   awaitDetachment,
   awaitWorkloads,

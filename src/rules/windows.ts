@@ -11,15 +11,14 @@ export interface WindowState {
 const HOUR_MS = 3_600_000;
 
 /**
- * In the hour that repeats when clocks go back, croner can answer with the first occurrence of a
- * local time although that has passed, so it is asked again from further on.
+ * croner works in local time. Just after clocks go forward it passes over a start that was moved out
+ * of the skipped hour, and in the hour that repeats it can name a start that has passed. So it is
+ * asked from an hour earlier as well, and from later on if need be.
  */
 function startAfter(cron: Cron, instant: number): number {
-  for (let from = instant; from <= instant + 2 * HOUR_MS; from += HOUR_MS / 4) {
-    const start = cron.nextRun(new Date(from))?.getTime() ?? Infinity;
-    if (start > instant) return start;
-  }
-  return Infinity;
+  const next = (from: number): number => cron.nextRun(new Date(from))?.getTime() ?? Infinity;
+  const starts = [next(instant - HOUR_MS), next(instant)].filter((start) => start > instant);
+  return starts.length > 0 ? Math.min(...starts) : next(instant + HOUR_MS);
 }
 
 /** A window opens by the wall clock of its time zone, and stays open for its duration in real time. */

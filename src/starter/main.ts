@@ -9,6 +9,7 @@ import { EXIT, type ExitCode, exitFor } from './exit.ts';
 import { get, watch } from './get.ts';
 import { runDemo, runLab } from './lab-commands.ts';
 import { note } from './output.ts';
+import { plan, type PlanOptions } from './plan.ts';
 import type { CommonOptions } from './session.ts';
 import { addWorkerOptions, runWorker, type WorkerCommandOptions } from './worker.ts';
 
@@ -36,15 +37,23 @@ function clusterCommand(usage: string, description: string, when = ''): Command 
     .option('--context <name>', `kubeconfig context${when}`);
 }
 
-function clientCommand(usage: string, description: string): Command {
+function clientCommand(usage: string, description: string, formats = ['json', 'yaml']): Command {
   return clusterCommand(usage, description, ', with --local')
     .option(
       '--local',
       'run a private Temporal server and worker for the length of the command; implies --wait',
     )
     .option('-n, --namespace <name>', 'namespace, for kinds that have one')
-    .addOption(new Option('-o, --output <format>', 'print the result as data').choices(['json', 'yaml']))
+    .addOption(new Option('-o, --output <format>', 'print the result in this format').choices(formats))
     .option('--timeout <duration>', 'stop waiting after this long, such as 30m; the work is not cancelled');
+}
+
+function manifestCommand(usage: string, description: string, formats?: string[]): Command {
+  return clientCommand(usage, description, formats).requiredOption(
+    '-f, --filename <file>',
+    'YAML or JSON file, folder, or - for stdin; repeatable',
+    (file, files: string[] = []) => [...files, file],
+  );
 }
 
 function controlCommand(usage: string, description: string): Command {
@@ -64,15 +73,18 @@ addWorkerOptions(clusterCommand('worker', 'run a worker for one cluster')).actio
   exitingWith((options: WorkerCommandOptions) => runWorker(options)),
 );
 
-clientCommand('apply', 'start the work in a manifest, or join it')
-  .requiredOption(
-    '-f, --filename <file>',
-    'YAML or JSON file, folder, or - for stdin; repeatable',
-    (file, files: string[] = []) => [...files, file],
-  )
+manifestCommand('apply', 'start the work in a manifest, or join it')
   .option('--wait', 'follow the work until it ends or needs a person')
   .option('--again', 'select the nodes afresh, although this rollout has run before')
   .action(exitingWith((options: ApplyOptions) => apply(options)));
+manifestCommand('plan', 'say what apply would do, and what would block it', [
+  'text',
+  'json',
+  'yaml',
+  'markdown',
+])
+  .option('--again', 'plan as apply --again would run')
+  .action(exitingWith((options: PlanOptions) => plan(options)));
 clientCommand('get [kind[/name]] [name]', 'show the state of objects').action(
   exitingWith((target: string | undefined, name: string | undefined, options: CommonOptions) =>
     get(target, name, options),

@@ -13,10 +13,13 @@ export function note(...lines: string[]): void {
 }
 
 export function printData(data: unknown, format: Format): void {
-  process.stdout.write(
+  const text =
     format === 'json'
       ? `${JSON.stringify(data, null, 2)}\n`
-      : stringify(data, { aliasDuplicateObjects: false, version: '1.1' }),
+      : stringify(data, { aliasDuplicateObjects: false, version: '1.1' });
+  // Both formats put these controls in double quotes, but leave them for a terminal to act on.
+  process.stdout.write(
+    text.replace(/[\x7f-\x9f]/g, (control) => `\\u00${control.charCodeAt(0).toString(16)}`),
   );
 }
 

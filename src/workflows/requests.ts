@@ -4,8 +4,9 @@ import type { Listing } from '../activities/nodes/lookup.ts';
 import type { RolloutBlock as Block } from '../api/blocks.ts';
 import type { Hub } from '../api/ids.ts';
 import { type ObjectRef, refText } from '../api/kinds.ts';
-import type { Manifest } from '../api/manifest.ts';
+import { isMapping, type Manifest } from '../api/manifest.ts';
 import { FAILURE, QUERY } from '../api/messages.ts';
+import type { Plan } from '../api/plan.ts';
 import { regular } from './calls.ts';
 import { admit, applicationFailureIn, explain } from './failures.ts';
 
@@ -36,6 +37,15 @@ export function TheseusGet(filter: Partial<ObjectRef>): Promise<Listing> {
 export function TheseusCheck({ manifest, again }: { manifest: Manifest; again: boolean }): Promise<void> {
   return answer(
     regular('Check the manifest', TRIES).checkApplicable({ manifest: admit(manifest.kind, manifest), again }),
+  );
+}
+
+export async function TheseusPlan(request?: { manifest?: unknown; again?: boolean }): Promise<Plan> {
+  const given = request?.manifest;
+  const isLone = isMapping(given) && given.kind === 'NodeReplacement';
+  const manifest = isLone ? admit('NodeReplacement', given) : admit('NodeRollout', given);
+  return answer(
+    regular('Read the cluster and plan', TRIES).planRollout({ manifest, again: request?.again === true }),
   );
 }
 

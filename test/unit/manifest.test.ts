@@ -96,7 +96,8 @@ test.each([
 
 test('generateName gives a name, and yields to one that is given', () => {
   expect(named({ metadata: { generateName: 'roll-' } }).metadata).toEqual({
+    generateName: 'roll-',
     name: expect.stringMatching(/^roll-[a-z0-9]{5}$/),
   });
-  expect(named({ metadata: { name: 'a', generateName: 'roll-' } }).metadata).toEqual({ name: 'a' });
+  expect(named({ metadata: { name: 'a', generateName: 'roll-' } }).metadata.name).toBe('a');
 });

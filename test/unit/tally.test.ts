@@ -56,6 +56,7 @@ test.each([
     conditions: [
       { type: 'ReplacementsCreated', status: created },
       { type: 'ReplacementsInProgress', status: 'False', reason: 'ReplacementsFailed' },
+      { type: 'Failed', status: 'True', reason: 'Failed' },
     ],
   });
 });

@@ -108,7 +108,7 @@ export async function courseOf(
     if (isSameSelection(record.manifest, manifest)) return { kind: 'remainder', record };
     const message = `${refText(rollout)} is unfinished, and selected its nodes differently.`;
     throw refusal(
-      `${message} Restore that selection to finish it, or start afresh with --again.`,
+      `${message} Restore that selection to finish it, or start afresh with --again once it has ended.`,
       FAILURE.invalid,
     );
   }
