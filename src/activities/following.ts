@@ -1,4 +1,4 @@
-// For workflows that were started under another id than their object's, and stand in for its actor.
+// What one workflow needs of another, and cannot get through a command of its own.
 import type { ObjectRef } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import { type ApplyRequest, QUERY, SIGNAL, type Verdict } from '../api/messages.ts';
@@ -62,4 +62,8 @@ export async function wakeActors({ temporal }: Scope, workflowIds: string[]): Pr
   await Promise.all(
     workflowIds.map((id) => unlessGone(temporal.workflow.getHandle(id).signal(SIGNAL.objectChanged))),
   );
+}
+
+export async function cancelWorkflow({ temporal }: Scope, workflowId: string): Promise<void> {
+  await unlessGone(temporal.workflow.getHandle(workflowId).cancel());
 }

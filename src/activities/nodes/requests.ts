@@ -7,8 +7,9 @@ import { type Named } from '../../api/metadata.ts';
 import { hasStatus } from '../../kube/errors.ts';
 import { finish } from '../../rules/nodes/marks.ts';
 import { isOwnedByRollout } from '../../rules/objects.ts';
-import { stateOf, unlessGone, untilClosed } from '../actors.ts';
+import { stateOf, untilClosed } from '../actors.ts';
 import { refusal } from '../failures.ts';
+import { cancelWorkflow } from '../following.ts';
 import { findObject, isOurs, requireOurs, resourceOf, storeObject } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { entryFor, readGate } from './gate-store.ts';
@@ -41,7 +42,7 @@ export async function isDeletable(scope: Scope, ref: ObjectRef): Promise<boolean
 /** Cancels the object's workflow, if it runs, and waits until it has cleaned up. */
 export async function stopActor(scope: Scope, ref: ObjectRef): Promise<void> {
   const workflowId = actorId(scope.taskQueue, ref);
-  await unlessGone(scope.temporal.workflow.getHandle(workflowId).cancel());
+  await cancelWorkflow(scope, workflowId);
   await untilClosed(scope, workflowId);
 }
 

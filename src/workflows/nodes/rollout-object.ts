@@ -1,9 +1,7 @@
 // Keeps a rollout and its object in the cluster in agreement.
-import { getExternalWorkflowHandle, workflowInfo } from '@temporalio/workflow';
 import { FAILURE } from '../../api/messages.ts';
 import { isSameSelection } from '../../rules/nodes/selection.ts';
 import { accepted, withCondition } from '../../rules/status.ts';
-import { unlessEnded } from '../calls.ts';
 import type { Rollout } from './rollout-run.ts';
 
 /** A change that came by signal is written to the object; otherwise the object is read, and followed. */
@@ -18,8 +16,8 @@ export async function syncObject(run: Rollout): Promise<void> {
   );
   if (!desired) {
     run.stop({ phase: 'Cancelled', message: 'Its object was deleted.' });
-    // So that Temporal, too, shows it as cancelled.
-    return unlessEnded(getExternalWorkflowHandle(workflowInfo().workflowId).cancel());
+    // So that Temporal, too, shows it as cancelled. A workflow cannot cancel itself.
+    return calls.quick('Cancel this workflow', (a) => a.cancelWorkflow(driver.workflowId));
   }
   // A later change by signal is still to be written, and wins.
   if (state.manifest !== manifest) return;
