@@ -71,6 +71,7 @@ describe('classes of pods', () => {
     );
     expect(status.conditions).toMatchObject([
       { type: 'NodeCordoned', status: 'True', reason: 'NodeCordoned' },
+      { type: 'Completed', status: 'True' },
     ]);
     expect(stage.nodesOf('db')).toEqual(['new-1']);
   });

@@ -30,6 +30,7 @@ describe('one rollout', () => {
       conditions: [
         { type: 'ReplacementsCreated', status: 'True', reason: 'CreatedNodeReplacements' },
         { type: 'ReplacementsInProgress', status: 'False', reason: 'ReplacementsCompleted' },
+        { type: 'Completed', status: 'True' },
       ],
       waitingFor: [],
     });
