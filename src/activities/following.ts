@@ -2,7 +2,7 @@
 import type { ObjectRef } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import { type ApplyRequest, QUERY, SIGNAL, type Verdict } from '../api/messages.ts';
-import { type Outcome, TERMINATED } from '../api/nodes/coordination.ts';
+import { type Outcome, PUT_BACK, TERMINATED } from '../api/nodes/coordination.ts';
 import { isFinal } from '../api/status.ts';
 import { stateOf, submit, unlessGone } from './actors.ts';
 import type { Scope } from './scope.ts';
@@ -51,8 +51,8 @@ export async function findEnded(scope: Scope, workflowIds: string[]): Promise<Re
   for (const workflowId of workflowIds) {
     const last = await lastWordOf(scope, workflowId);
     if (!last) continue;
-    const { phase = 'New', message = '' } = last.object?.status ?? {};
-    ended[workflowId] = isFinal(phase) ? { phase, message } : TERMINATED;
+    const { phase = 'InProgress', message = '' } = last.object?.status ?? {};
+    ended[workflowId] = isFinal(phase) ? { phase, message } : phase === 'New' ? PUT_BACK : TERMINATED;
   }
   return ended;
 }

@@ -11,7 +11,7 @@ import { awaitWorkloads } from './nodes/recovery.ts';
 import * as requests from './nodes/requests.ts';
 import * as steps from './nodes/steps.ts';
 import { publishRefusal, publishStatus, storeReplacements, syncObject, tidyObjects } from './nodes/stored.ts';
-import { awaitSuccessor } from './nodes/successor.ts';
+import { awaitSuccessor, noteSuccessorOwed } from './nodes/successor.ts';
 import { awaitDetachment } from './nodes/volumes.ts';
 import type { Services } from './scope.ts';
 
@@ -30,6 +30,7 @@ const definitions = {
   storeReplacements,
   tidyObjects,
   awaitSuccessor,
+  noteSuccessorOwed,
   openRollout,
   planRollout,
   evictPods,

@@ -1,14 +1,15 @@
 // Our objects in the cluster. Only kinds whose CRD is ours are touched.
 import { createHash } from 'node:crypto';
+import { log } from '@temporalio/activity';
 import { generate } from 'json-merge-patch';
-import { crdName, type Kind, KINDS, type ObjectRef, refOf } from '../api/kinds.ts';
+import { crdName, type Kind, KINDS, type ObjectRef, refOf, refText } from '../api/kinds.ts';
 import type { ManagedObject, Manifest } from '../api/manifest.ts';
-import type { Named } from '../api/metadata.ts';
+import { KEEP_ANNOTATION, type Named, OVERRIDE_ANNOTATION } from '../api/metadata.ts';
 import { replacementStatusSchema } from '../api/nodes/replacement.ts';
 import { rolloutStatusSchema } from '../api/nodes/rollout.ts';
 import { timestampOf } from '../api/status.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { retryOnConflict, unless } from '../kube/errors.ts';
+import { hasStatus, retryOnConflict, unless } from '../kube/errors.ts';
 import { EVENTS, type Resource } from '../kube/resources.ts';
 import { eventsBetween } from '../rules/events.ts';
 import { steers, type StoredObject } from '../rules/objects.ts';
@@ -20,6 +21,9 @@ const STATUS_FIELDS = {
   NodeRollout: Object.keys(rolloutStatusSchema.shape),
   NodeReplacement: Object.keys(replacementStatusSchema.shape),
 };
+
+/** People add these with kubectl, and a CI job that applies its file again must not take them away. */
+const SET_BY_HAND = [KEEP_ANNOTATION, OVERRIDE_ANNOTATION];
 
 export function resourceOf(kind: Kind): Resource<StoredObject> {
   const { group, version, plural } = KINDS[kind];
@@ -56,7 +60,9 @@ export function storeObject(kube: KubeClient, manifest: Named<Manifest>): Promis
     const stored = await kube.find(resource, ref);
     if (!stored) return kube.create(resource, { namespace: ref.namespace }, manifest);
     const { labels = {}, annotations = {}, resourceVersion } = stored.metadata;
-    const others = Object.fromEntries(Object.entries(annotations).filter(([key]) => !steers(key)));
+    const others = Object.fromEntries(
+      Object.entries(annotations).filter(([key]) => !steers(key) || SET_BY_HAND.includes(key)),
+    );
     const metadata = {
       labels: { ...labels, ...manifest.metadata.labels },
       annotations: { ...others, ...manifest.metadata.annotations },
@@ -110,10 +116,15 @@ export interface Publication {
   before?: ManagedObject;
   /** Another object under the same name is left alone. */
   uid?: string;
+  /** With `uid`: an object that has changed since is left alone too. */
+  resourceVersion?: string;
 }
 
 /** False if the object is gone. */
-export async function writeStatus(kube: KubeClient, { object, before, uid }: Publication): Promise<boolean> {
+export async function writeStatus(
+  kube: KubeClient,
+  { object, before, uid, resourceVersion }: Publication,
+): Promise<boolean> {
   const [now, then] = [object.status, before?.status] as (Record<string, unknown> | undefined)[];
   const changed = STATUS_FIELDS[object.kind].filter(
     (field) => !then || canonical(now?.[field]) !== canonical(then[field]),
@@ -123,6 +134,7 @@ export async function writeStatus(kube: KubeClient, { object, before, uid }: Pub
   const patched = await retryOnConflict(async () => {
     const current = uid ? await kube.find(resource, refOf(object)) : undefined;
     if (uid && current?.metadata.uid !== uid) return undefined;
+    if (resourceVersion && current?.metadata.resourceVersion !== resourceVersion) return undefined;
     const status = Object.fromEntries(changed.map((field) => [field, now?.[field] ?? null]));
     const metadata = { resourceVersion: current?.metadata.resourceVersion };
     return unless(
@@ -132,4 +144,20 @@ export async function writeStatus(kube: KubeClient, { object, before, uid }: Pub
   });
   if (patched) await emitEvents(kube, patched, object, before);
   return patched !== undefined;
+}
+
+/** `writeStatus` for a rollout under way, whose progress and clean-up a refused status must not hold up. */
+export async function offerStatus(kube: KubeClient, publication: Publication): Promise<boolean> {
+  try {
+    return await writeStatus(kube, publication);
+  } catch (error) {
+    if (!hasStatus(error, 400, 403, 422)) throw error;
+    // An API server that has just started refuses everything for a moment; this throws then.
+    await kube.getText('/readyz');
+    log.warn('the status of an object was refused', {
+      object: refText(refOf(publication.object)),
+      reason: error.message,
+    });
+    return true;
+  }
 }

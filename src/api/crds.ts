@@ -70,8 +70,8 @@ export const JOB_KINDS = new Map<string, Kind[]>([
 
 /**
  * Types alone, as a structural schema. The worker checks the rest and says why in a condition.
- * `keepsUnknown` stops the API server from silently pruning a misspelt term of a selector, which
- * would select more nodes than were meant.
+ * `keepsUnknown` stops the API server from silently pruning a misspelt or empty term of a selector,
+ * which would select more nodes than were meant.
  */
 function structural(schema: JsonSchema, keepsUnknown: boolean): object {
   const {
@@ -84,7 +84,10 @@ function structural(schema: JsonSchema, keepsUnknown: boolean): object {
     required,
     enum: values,
   } = schema;
-  const within = (part: unknown): object => structural(part as JsonSchema, keepsUnknown);
+  const within = (part: unknown): object => ({
+    ...structural(part as JsonSchema, keepsUnknown),
+    ...(keepsUnknown && { nullable: true }),
+  });
   if (anyOf) return { description, 'x-kubernetes-int-or-string': true };
   if (type === 'array') return { type, description, items: within(items) };
   if (type !== 'object') return { type, description, enum: keepsUnknown ? values : undefined };

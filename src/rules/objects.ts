@@ -1,6 +1,7 @@
 // Decisions about our objects as they are stored in the cluster.
 import type { ObjectMeta } from '../api/kubernetes.ts';
 import type { ManagedObject } from '../api/manifest.ts';
+import { FAILURE } from '../api/messages.ts';
 import { KEEP_ANNOTATION, OUR_PREFIX, OVERRIDE_ANNOTATION, ROLLOUT_ANNOTATION } from '../api/metadata.ts';
 import { isFinal } from '../api/status.ts';
 
@@ -54,10 +55,30 @@ export function wouldBeRecreated({ metadata }: StoredObject): boolean {
   );
 }
 
+function isDueRetry(object: StoredObject): boolean {
+  return object.status?.driver !== undefined && needsRun(object);
+}
+
+/** For an object of which we have no record: work was done on it, and we cannot know on which nodes. */
+export function isInherited({ status }: StoredObject): boolean {
+  const { phase, driver, conditions = [] } = status ?? {};
+  return (
+    phase === 'Completed' ||
+    (phase === 'InProgress' && !driver) ||
+    conditions.some(({ reason }) => reason === FAILURE.inherited)
+  );
+}
+
 /** When a finished object is to be removed; Infinity if it is not. */
 export function expiryOf(object: StoredObject, retentionMs: number): number {
   const { phase = 'New', completionTimestamp } = object.status ?? {};
-  if (!isFinal(phase) || !completionTimestamp || isOwnedByRollout(object) || wouldBeRecreated(object))
+  if (
+    !isFinal(phase) ||
+    !completionTimestamp ||
+    isOwnedByRollout(object) ||
+    wouldBeRecreated(object) ||
+    isDueRetry(object)
+  )
     return Infinity;
   return Date.parse(completionTimestamp) + retentionMs;
 }
@@ -70,5 +91,6 @@ export function needsRun(object: StoredObject): boolean {
   const { phase = 'New', observedGeneration, driver } = object.status ?? {};
   if (object.metadata.deletionTimestamp || isOwnedByRollout(object) || phase === 'Completed') return false;
   if (!driver) return true;
-  return isFinal(phase) && observedGeneration !== object.metadata.generation;
+  // Not a cancelled one: a GitOps tool that reverts a `configure` must not undo a person's stop.
+  return phase === 'Failed' && observedGeneration !== object.metadata.generation;
 }

@@ -11,7 +11,7 @@ import type { ManagedObject } from '../api/manifest.ts';
 import { FAILURE, SIGNAL } from '../api/messages.ts';
 import { SELECTION_LABEL } from '../api/metadata.ts';
 import { Informer } from '../kube/informer.ts';
-import { expiryOf, needsRun, steers, type StoredObject } from '../rules/objects.ts';
+import { expiryOf, isInherited, needsRun, steers, type StoredObject } from '../rules/objects.ts';
 import { accepted, withCondition, withEnding } from '../rules/status.ts';
 import { canonical } from '../rules/text.ts';
 import type { BridgeOptions } from './bridge.ts';
@@ -130,7 +130,7 @@ export class ObjectBridge {
     if (stored.status?.message === message) return;
     const now = Date.now();
     const conditions = withEnding(
-      withCondition([], accepted(FAILURE.invalid, message), now),
+      withCondition([], accepted(isInherited(stored) ? FAILURE.inherited : FAILURE.invalid, message), now),
       'Failed',
       message,
       now,
@@ -145,6 +145,7 @@ export class ObjectBridge {
     await writeStatus(this.services.kube, {
       object: { ...stored, status } as ManagedObject,
       uid: stored.metadata.uid,
+      resourceVersion: stored.metadata.resourceVersion,
     });
   }
 

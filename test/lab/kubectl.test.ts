@@ -1,4 +1,3 @@
-import { listRecords } from '../../src/activities/nodes/record-store.ts';
 import { resourceOf } from '../../src/activities/objects.ts';
 import { EVENTS } from '../../src/kube/resources.ts';
 import { eventually } from '../support/eventually.ts';
@@ -96,7 +95,7 @@ test('an object and its workflow follow each other: a new strategy goes both way
   await actor.ends('Completed');
 });
 
-test('deleting the object cancels the rollout and takes its replacements and record; creating it anew starts afresh', async () => {
+test('deleting the object cancels the rollout and takes its replacements; creating it anew starts afresh', async () => {
   const held = await stage.heldNode('old-1');
   await stage.fleet(['old-2']);
   const actor = await create(rollout());
@@ -107,7 +106,7 @@ test('deleting the object cancels the rollout and takes its replacements and rec
   expect((await actor.handle.describe()).status.name).toBe('CANCELLED');
   expect(await stage.cordoned()).toEqual([]);
   await stage.expectNoMarks();
-  expect(await listRecords(stage.kube)).toEqual([]);
+  expect((await stage.cli(['get'])).stdout).toBe('');
   await eventually(async () => expect(await stage.kube.list(REPLACEMENTS)).toEqual([]), 90_000);
 
   await held.open();
@@ -155,6 +154,17 @@ test('an invalid object gets a condition that says why, touches nothing, and run
   await reaches(actor, { phase: 'Completed' });
   expect((await stored(actor)).status.conditions.map(({ type }) => type)).not.toContain('Failed');
 });
+
+test.each(['create', 'apply'])(
+  'an empty label value from kubectl %s does not become a selector of every node',
+  async (verb) => {
+    await stage.fleet(['old-1']);
+    const actor = stage.actor(rollout({ nodeSelectors: [{ matchLabels: { pool: null } }] }));
+    await stage.kubectl([verb, '-f', '-'], actor.manifest);
+    await reaches(actor, { phase: 'Failed', message: expect.stringContaining('matchLabels.pool is empty') });
+    expect(await stage.cordoned()).toEqual([]);
+  },
+);
 
 test('a failed or terminated object stays so, until an edit takes up what is left', async () => {
   const held = await stage.heldNode('old-2');
@@ -224,9 +234,7 @@ test('finished rollouts are removed in time, unless GitOps would recreate them; 
   expect(await stage.cordoned()).toEqual(['a', 'b', 'c']);
   expect(await stored(managed)).toBeDefined();
   await eventually(async () =>
-    expect((await listRecords(stage.kube)).map(({ manifest }) => manifest.metadata.name).sort()).toEqual(
-      [managed.ref.name, applied.ref.name].sort(),
-    ),
+    expect((await stage.cli(['get'])).stdout.match(/noderollout\S+/g)).toEqual([managed.target]),
   );
   expect((await applied.apply()).reason).toContain('Already completed');
   await restartWorker(() => {});

@@ -1,3 +1,4 @@
+import { readGate } from '../../src/activities/nodes/gate-store.ts';
 import { AUTOSCALERS, DEPLOYMENTS, NAMESPACES } from '../../src/kube/resources.ts';
 import { numbered } from '../../src/lab/fleet.ts';
 import { eventually } from '../support/eventually.ts';
@@ -93,6 +94,17 @@ test('waitForReplacement takes only a new, schedulable node of the same pool and
   await actor.ends('Completed');
 });
 
+test('a retry still waits for the replacement of a node that it has deleted, and deletes no other', async () => {
+  await stage.fleet(['old-1', 'old-2']);
+  const actor = await stage.start(
+    rollout(OLD, { waitForReplacement: true, afterDrain: 'Delete', replacementTimeout: '3s' }),
+  );
+  await actor.ends('Failed');
+  await actor.apply();
+  expect((await actor.ends('Failed')).message).toMatch(/old-1 failed. The replacementTimeout/);
+  expect(await stage.node('old-2')).toMatchObject({ metadata: { name: 'old-2' } });
+});
+
 describe('surgeWorkloads', () => {
   const SOLO = { name: 'solo', replicas: 1, budget: { minAvailable: 1 } };
   const place = { namespace: 'default', name: 'solo' };
@@ -183,7 +195,7 @@ describe('RolloutBlock', () => {
     await actor.ends('Completed', 20_000);
   });
 
-  test('holds back the cordon of a node that was still being checked, until the rollout is annotated to override it', async () => {
+  test('puts a node that was still being checked back in the queue, until the rollout is annotated to override it', async () => {
     await stage.fleet(['old-1']);
     const pet = await stage.barePod('pet', 'old-1');
     const actor = await stage.start(rollout());
@@ -193,6 +205,7 @@ describe('RolloutBlock', () => {
       async () => expect((await actor.status()).waitingFor).toMatchObject([{ reason: 'RolloutBlocked' }]),
       20_000,
     );
+    await eventually(async () => expect((await readGate(stage.kube)).nodes).toEqual([]));
     await pet.remove();
     await stage.roundTrip();
     expect(await stage.cordoned()).toEqual([]);

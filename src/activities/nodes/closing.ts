@@ -1,5 +1,6 @@
 // How a rollout leaves the cluster: by its own hand, after it was terminated, or by `unlock`.
 import { refText } from '../../api/kinds.ts';
+import type { ManagedObject } from '../../api/manifest.ts';
 import type { Driver } from '../../api/nodes/coordination.ts';
 import type { DrivenManifest, DrivenStatus } from '../../api/nodes/driven.ts';
 import { NODES } from '../../kube/resources.ts';
@@ -8,21 +9,36 @@ import { undo } from '../../rules/nodes/marks.ts';
 import { toNode } from '../../rules/nodes/node.ts';
 import { viewOf } from '../../rules/nodes/replacement.ts';
 import { concluded, tallyFields, tallyOf } from '../../rules/nodes/tally.ts';
+import { needsRun } from '../../rules/objects.ts';
 import { driverField } from '../../rules/status.ts';
 import { some } from '../../rules/text.ts';
 import { unlessGone, untilClosed } from '../actors.ts';
 import { refusal } from '../failures.ts';
-import { findObject, writeStatus } from '../objects.ts';
+import { findObject, offerStatus } from '../objects.ts';
 import type { Scope } from '../scope.ts';
-import { changeGate, isSuperseded, readGate } from './gate-store.ts';
+import { changeGate, isDriving, isSuperseded, readGate } from './gate-store.ts';
 import { editNode, editNodes, listNodes } from './node-edits.ts';
-import { deleteRecord, readNodes, readRecord, type StoredRecord, writeRecord } from './record-store.ts';
+import { readNodes, readRecord, retireRecord, type StoredRecord, writeRecord } from './record-store.ts';
 import { undoSurges } from './surge.ts';
 
 type Conclusion = (record: StoredRecord) => Promise<Partial<StoredRecord>> | Partial<StoredRecord>;
 
+/** A run that was stopped between storing its object and recording it must not leave that for the bridge to start. */
+async function settleUnopened(scope: Scope, driver: Driver): Promise<void> {
+  const stored = await findObject(scope, driver.rollout);
+  if (!stored || !needsRun(stored)) return;
+  const by = driverField(scope.installation, driver.workflowId);
+  const status = concluded(
+    { phase: 'New', driver: by, conditions: [], waitingFor: [] },
+    { phase: 'Cancelled', message: 'It was stopped as it started.' },
+    Date.now(),
+  );
+  await offerStatus(scope.kube, { object: { ...stored, status } as ManagedObject, uid: stored.metadata.uid });
+}
+
 /** The entries go last: for as long as they are there, someone will come back to finish this. */
-async function leave({ kube }: Scope, driver: Driver, conclude: Conclusion): Promise<void> {
+async function leave(scope: Scope, driver: Driver, conclude: Conclusion): Promise<void> {
+  const { kube } = scope;
   const [gate, nodes, record] = await Promise.all([
     readGate(kube),
     listNodes(kube),
@@ -34,8 +50,10 @@ async function leave({ kube }: Scope, driver: Driver, conclude: Conclusion): Pro
   if (record?.driver.runId === driver.runId) {
     const ended = { ...record, ...(await conclude(record)) };
     const object = viewOf(ended.manifest, ended.status);
-    const wasDeleted = ended.object && !(await writeStatus(kube, { object, uid: ended.object.uid }));
-    await (wasDeleted ? deleteRecord(kube, record) : writeRecord(kube, ended, record));
+    const wasDeleted = ended.object && !(await offerStatus(kube, { object, uid: ended.object.uid }));
+    await (wasDeleted ? retireRecord : writeRecord)(kube, ended, record);
+  } else if (isDriving(gate, driver)) {
+    await settleUnopened(scope, driver);
   }
   const isOthers = ({ runId }: { runId: string }): boolean => runId !== driver.runId;
   await changeGate(kube, ({ rollouts, nodes }) => ({

@@ -108,7 +108,8 @@ export async function findObjects(
     kinds.includes(ref.kind) &&
     ref.name === (name ?? ref.name) &&
     (!ref.namespace || ref.namespace === (namespace ?? ref.namespace));
-  const records = await listRecords(scope.kube);
+  // One whose object has been removed is shown only when asked for by name.
+  const records = (await listRecords(scope.kube)).filter(({ object }) => name ?? !object?.isGone);
   const found = await Promise.all([
     ...records.filter(({ driver }) => isWanted(driver.rollout)).map((record) => rolloutOf(scope, record)),
     ...records

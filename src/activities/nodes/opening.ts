@@ -9,15 +9,15 @@ import type { Gate } from '../../rules/nodes/gate.ts';
 import { isSameSelection, nodesFor, selectionProblem } from '../../rules/nodes/selection.ts';
 import { type Newest, newestOf } from '../../rules/nodes/successor.ts';
 import { openingConditions, type Tally, tallyFields, tallyOf } from '../../rules/nodes/tally.ts';
-import { needsRun, type StoredObject } from '../../rules/objects.ts';
+import { isInherited, needsRun, type StoredObject } from '../../rules/objects.ts';
 import { counted } from '../../rules/text.ts';
 import { refusal } from '../failures.ts';
 import { findObject, isOurs, storeObject } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { registeredSearchAttributes } from '../search-attributes.ts';
-import { changeGate, entryFor, readGate } from './gate-store.ts';
+import { changeGate, entryFor, isDriving, readGate } from './gate-store.ts';
 import { listNodes } from './node-edits.ts';
-import { permissionsFor } from './permissions.ts';
+import { permissionsFor, permissionsToStore } from './permissions.ts';
 import {
   deletePages,
   readNodes,
@@ -66,14 +66,19 @@ function refuseOtherDrivers(scope: Scope, gate: Gate, rollout: ObjectRef, workfl
 
 /** Selecting afresh for an object that another controller has worked on could drain its replacements. */
 function refuseInherited(rollout: ObjectRef, object: StoredObject | undefined): void {
-  const { phase, driver, conditions = [] } = object?.status ?? {};
-  const isInherited =
-    phase === 'Completed' ||
-    (phase === 'InProgress' && !driver) ||
-    conditions.some(({ reason }) => reason === FAILURE.inherited);
-  if (!isInherited) return;
+  if (!object || !isInherited(object)) return;
   const message = `${refText(rollout)} was started by another controller, so Theseus has no record of its nodes.`;
   throw refusal(`${message} Delete it and create one for the nodes that are left.`, FAILURE.inherited);
+}
+
+async function requirePermissions(scope: Scope, manifest: DrivenManifest): Promise<void> {
+  const missing = await missingPermissions(scope.kube, permissionsFor(strategyOf(manifest)));
+  // Only now is it known that the CRDs can be read.
+  for (const kind of missing.length === 0 ? new Set([manifest.kind, 'NodeReplacement'] as const) : []) {
+    if (await isOurs(scope, kind))
+      missing.push(...(await missingPermissions(scope.kube, permissionsToStore(kind))));
+  }
+  if (missing.length > 0) throw refusal(`The worker is missing permission to: ${missing.join(', ')}.`);
 }
 
 function goesOnFrom(
@@ -93,9 +98,7 @@ export async function courseOf(
 ): Promise<Course> {
   const { kube } = scope;
   const { rollout, manifest, again } = request;
-  const missing = await missingPermissions(kube, permissionsFor(strategyOf(manifest)));
-  if (missing.length > 0) throw refusal(`The worker is missing permission to: ${missing.join(', ')}.`);
-
+  await requirePermissions(scope, manifest);
   const [gate, record, object] = await Promise.all([
     readGate(kube),
     readRecord(kube, rollout),
@@ -167,7 +170,8 @@ type Request = Omit<OpeningRequest, 'rollout'> & { driver: Driver };
 
 /** The bridge can be late: its object may be gone by now, or have been run by another worker. */
 async function lateFor(scope: Scope, { driver, objectUID }: Request): Promise<DrivenStatus | undefined> {
-  if (!objectUID) return undefined;
+  // A workflow task that was lost may have opened it, and published as much, already.
+  if (!objectUID || isDriving(await readGate(scope.kube), driver)) return undefined;
   const object = await findObject(scope, driver.rollout);
   if (object?.metadata.uid === objectUID && needsRun(object)) return undefined;
   return { phase: 'Completed', message: 'Its object needs no run any more.', conditions: [], waitingFor: [] };
@@ -211,9 +215,8 @@ export async function openRollout(scope: Scope, request: Request): Promise<Openi
   const { selectedCount } = tally;
   const conditions = openingConditions(selectedCount, now);
   const status: DrivenStatus = { phase: 'InProgress', ...tallyFields(tally), conditions, waitingFor: [] };
-  const wasHanded = !request.objectUID && !manifest.metadata.generateName;
   const record = { driver, installation, manifest, selection, selectedCount, startedAt, newest, status };
-  await writeRecord(kube, { ...record, object: object && { uid: object.uid, wasHanded } }, replacing);
+  await writeRecord(kube, { ...record, object: object && { uid: object.uid } }, replacing);
   if (replacing) await deletePages(kube, driver.rollout, (each) => each !== selection);
   const isRetry = !isFresh && course.record.driver.runId !== driver.runId;
   return {

@@ -1,4 +1,5 @@
 import { GLOBAL_BLOCK_NAMESPACE } from '../../api/blocks.ts';
+import type { Kind } from '../../api/kinds.ts';
 import type { Permission } from '../../kube/access.ts';
 import {
   AUTOSCALERS,
@@ -17,6 +18,7 @@ import {
 import type { Strategy } from '../../api/nodes/strategy.ts';
 import { BLOCKS } from '../blocks.ts';
 import { SYSTEM_NAMESPACE } from '../namespace.ts';
+import { resourceOf } from '../objects.ts';
 
 const WATCH = ['list', 'watch'];
 
@@ -54,5 +56,14 @@ export function permissionsFor(strategy: Strategy): Permission[] {
       namespace: SYSTEM_NAMESPACE,
       verbs: ['get', ...WATCH, 'create', 'patch', 'delete'],
     },
+  ];
+}
+
+/** What storing a kind takes, where its CRD is ours. */
+export function permissionsToStore(kind: Kind): Permission[] {
+  const resource = resourceOf(kind);
+  return [
+    { resource, verbs: ['get', 'list', 'create', 'patch', 'delete'] },
+    { resource, subresource: 'status', verbs: ['patch'] },
   ];
 }

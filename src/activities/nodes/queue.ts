@@ -138,7 +138,10 @@ export async function recordOutcomes(
         { name: node.replacement, subresource: 'status' },
         { status },
       ),
+      400,
+      403,
       404,
+      422,
     );
   }
   await writeOutcomes(kube, ended);

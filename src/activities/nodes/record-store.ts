@@ -5,7 +5,7 @@ import pLimit from 'p-limit';
 import type { Installation } from '../../api/ids.ts';
 import { type ObjectRef, refText } from '../../api/kinds.ts';
 import type { RawConfigMap } from '../../api/kubernetes.ts';
-import type { Driver, Outcome, QueuedNode, SelectedNode } from '../../api/nodes/coordination.ts';
+import type { Driver, Likeness, Outcome, QueuedNode, SelectedNode } from '../../api/nodes/coordination.ts';
 import type { DrivenManifest, DrivenStatus } from '../../api/nodes/driven.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { unless } from '../../kube/errors.ts';
@@ -23,8 +23,8 @@ export interface RolloutRecord {
   driver: Driver;
   installation: Installation;
   manifest: DrivenManifest;
-  /** Its object, where its kind is stored. `wasHanded`: a workflow was given it under this name, and stored it. */
-  object?: { uid: string; wasHanded: boolean };
+  /** Its object, where its kind is stored. */
+  object?: { uid: string; isGone?: true };
   /** Names the pages. A retry keeps it; starting afresh makes a new one. */
   selection: string;
   selectedCount: number;
@@ -126,6 +126,7 @@ export async function readNodes(kube: KubeClient, record: SelectionRef): Promise
       ...node,
       page: metadata.name,
       replacement: derivedName(node.name, `${record.selection}/${node.uid}`),
+      owed: (JSON.parse(data[`owed.${node.uid}`] ?? 'null') as Likeness | null) ?? undefined,
       outcome: (JSON.parse(data[node.uid] ?? 'null') as Outcome | null) ?? undefined,
     })),
   );
@@ -152,6 +153,17 @@ export async function writeOutcomes(
   });
 }
 
+export async function writeOwed(kube: KubeClient, node: QueuedNode, likeness: Likeness): Promise<void> {
+  await unless(
+    kube.patch(
+      CONFIG_MAPS,
+      { namespace, name: node.page },
+      { data: { [`owed.${node.uid}`]: JSON.stringify(likeness) } },
+    ),
+    404,
+  );
+}
+
 /** Deletes the pages of the selections that `isStale`. */
 export async function deletePages(
   kube: KubeClient,
@@ -173,4 +185,21 @@ export async function deleteRecord(
   );
   // Only its own: a new run under this name may have written its pages already.
   await deletePages(kube, driver.rollout, (each) => each === selection);
+}
+
+/**
+ * For when its object is gone. CI may apply the same file for ever, so the record of a named rollout
+ * stays to say what was done. A generated name never comes back.
+ */
+export function retireRecord(
+  kube: KubeClient,
+  record: RolloutRecord,
+  replacing: StoredRecord,
+): Promise<void> {
+  if (record.manifest.metadata.generateName) return deleteRecord(kube, replacing);
+  return writeRecord(
+    kube,
+    { ...record, object: record.object && { ...record.object, isGone: true } },
+    replacing,
+  );
 }

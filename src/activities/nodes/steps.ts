@@ -1,7 +1,7 @@
 // The steps of one node that come before and after its evictions.
 import { refText } from '../../api/kinds.ts';
 import type { Looked } from '../../api/messages.ts';
-import type { Driver, NodeRef, SelectedNode } from '../../api/nodes/coordination.ts';
+import type { Driver, Likeness, NodeRef, SelectedNode } from '../../api/nodes/coordination.ts';
 import type { Strategy } from '../../api/nodes/strategy.ts';
 import type { Wait } from '../../api/status.ts';
 import { retryOnConflict } from '../../kube/errors.ts';
@@ -13,7 +13,7 @@ import * as marks from '../../rules/nodes/marks.ts';
 import { type Node, sameNode } from '../../rules/nodes/node.ts';
 import { isFinished, type Pod, podText } from '../../rules/nodes/pod.ts';
 import { fateOf, stays } from '../../rules/nodes/pod-fate.ts';
-import { type Likeness, likenessOf } from '../../rules/nodes/successor.ts';
+import { likenessOf } from '../../rules/nodes/successor.ts';
 import type { Scope } from '../scope.ts';
 import { source, waitUntil } from '../waiting.ts';
 import { confirmHeld, isSuperseded, readGate } from './gate-store.ts';

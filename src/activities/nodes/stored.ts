@@ -15,6 +15,7 @@ import {
   findObject,
   isOurs,
   listObjects,
+  offerStatus,
   type Publication,
   resourceOf,
   storeObject,
@@ -22,14 +23,7 @@ import {
 } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { entryFor, isDriving, isSuperseded, readGate } from './gate-store.ts';
-import {
-  deleteRecord,
-  listRecords,
-  readNodes,
-  readRecord,
-  type SelectionRef,
-  writeRecord,
-} from './record-store.ts';
+import { listRecords, readNodes, retireRecord, type SelectionRef } from './record-store.ts';
 
 export type Desired = { generation?: number } & ({ manifest: DrivenManifest } | { problem: string });
 
@@ -55,7 +49,7 @@ export async function publishStatus(
   { kube }: Scope,
   publication: Publication & { driver: Driver },
 ): Promise<void> {
-  if (isDriving(await readGate(kube), publication.driver)) await writeStatus(kube, publication);
+  if (isDriving(await readGate(kube), publication.driver)) await offerStatus(kube, publication);
 }
 
 /** Tells an object why its run could not start, unless that is because another run has it. */
@@ -109,21 +103,8 @@ export async function storeReplacements(
   return true;
 }
 
-async function removeExpired(scope: Scope, object: StoredObject, ref: ObjectRef): Promise<void> {
-  const { kube } = scope;
-  const { uid, resourceVersion } = object.metadata;
-  const record = await readRecord(kube, ref);
-  // CI may apply the same file for ever. Its record stays, to say that the work is done.
-  if (record?.object?.uid === uid && record.object.wasHanded)
-    await writeRecord(kube, { ...record, object: undefined }, record);
-  await kube.delete(resourceOf(ref.kind), ref, {
-    preconditions: { uid, resourceVersion },
-    propagationPolicy: 'Background',
-  });
-}
-
 /**
- * Removes finished objects that have expired, and the records of deleted ones. Returns the workflows
+ * Removes finished objects that have expired, and retires the records of deleted ones. Returns the workflows
  * whose object was deleted while they ran.
  */
 export async function tidyObjects(scope: Scope, retentionMs: number): Promise<string[]> {
@@ -131,15 +112,23 @@ export async function tidyObjects(scope: Scope, retentionMs: number): Promise<st
   for (const kind of ['NodeRollout', 'NodeReplacement'] as const) {
     for (const object of await listObjects(scope, kind, `!${SELECTION_LABEL}`)) {
       if (expiryOf(object, retentionMs) > Date.now()) continue;
-      await unless(removeExpired(scope, object, { kind, name: object.metadata.name }), 409);
+      const { name, uid, resourceVersion } = object.metadata;
+      await unless(
+        kube.delete(
+          resourceOf(kind),
+          { name },
+          { preconditions: { uid, resourceVersion }, propagationPolicy: 'Background' },
+        ),
+        409,
+      );
     }
   }
   const orphaned = [];
   for (const record of await listRecords(kube)) {
     const { rollout, workflowId } = record.driver;
-    if (!record.object || !(await isOurs(scope, rollout.kind))) continue;
+    if (!record.object || record.object.isGone || !(await isOurs(scope, rollout.kind))) continue;
     if ((await findObject(scope, rollout))?.metadata.uid === record.object.uid) continue;
-    if (!entryFor(await readGate(kube), rollout)) await unless(deleteRecord(kube, record), 409);
+    if (!entryFor(await readGate(kube), rollout)) await unless(retireRecord(kube, record, record), 409);
     else if (record.installation.id === installation.id) orphaned.push(workflowId);
   }
   return orphaned;

@@ -1,9 +1,10 @@
 import type { Looked } from '../../api/messages.ts';
-import type { NodeRef } from '../../api/nodes/coordination.ts';
-import { claimAsSuccessor, type Likeness, type Newest, successorOf } from '../../rules/nodes/successor.ts';
+import type { Likeness, NodeRef, QueuedNode } from '../../api/nodes/coordination.ts';
+import { claimAsSuccessor, type Newest, successorOf } from '../../rules/nodes/successor.ts';
 import type { Scope } from '../scope.ts';
 import { source, waitUntil } from '../waiting.ts';
 import { editNode } from './node-edits.ts';
+import { writeOwed } from './record-store.ts';
 
 /** Waits for a new node like the old one, claims it so that it counts once, and returns its name. */
 export function awaitSuccessor(
@@ -25,4 +26,12 @@ export function awaitSuccessor(
         : { waits: [{ object: `node/${node.name}`, reason: 'ReplacementNode', message }] };
     },
   });
+}
+
+/** So that a retry still waits for the replacement of a node that is gone by then. */
+export function noteSuccessorOwed(
+  { kube }: Scope,
+  { node, likeness }: { node: QueuedNode; likeness: Likeness },
+): Promise<void> {
+  return writeOwed(kube, node, likeness);
 }

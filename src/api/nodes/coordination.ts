@@ -20,6 +20,12 @@ export interface Zone {
   value: string;
 }
 
+/** What a node's replacement must have in common with it. */
+export interface Likeness {
+  labels: Record<string, string>;
+  controlPlane: boolean;
+}
+
 export interface QueuedNode extends SelectedNode {
   /** The name of its NodeReplacement. */
   replacement: string;
@@ -27,6 +33,8 @@ export interface QueuedNode extends SelectedNode {
   page: string;
   /** Its value of the `topologyKey`, when it was queued. */
   zone?: Zone;
+  /** An earlier attempt drained it and was to wait for such a replacement. */
+  owed?: Likeness;
 }
 
 /** One attempt at a rollout. `runId` is the first of its chain, so it outlasts continue-as-new. */
@@ -40,7 +48,7 @@ export interface Driver {
 export interface Directive {
   strategy: Strategy;
   paused: boolean;
-  /** A block or a closed window: a node that has not got past its check waits. */
+  /** A block or a closed window: a node that has not got past its first check gives its place back. */
   held: boolean;
   /** How many times the rollout was resumed. A rise retries a failed step. */
   resumes: number;
@@ -49,7 +57,15 @@ export interface Directive {
 export interface Outcome {
   phase: FinalPhase;
   message: string;
+  /** Nothing was done to the node, and it goes back into the queue. */
+  isPutBack?: true;
 }
+
+export const PUT_BACK: Outcome = {
+  phase: 'Cancelled',
+  message: 'A block or a window came before it started.',
+  isPutBack: true,
+};
 
 export const TERMINATED: Outcome = { phase: 'Failed', message: 'Its workflow was terminated.' };
 

@@ -123,9 +123,12 @@ function rivalAhead(mine: Claim, gate: Gate, me: RolloutEntry): Refusal | undefi
   return undefined;
 }
 
-function isOtherZone({ active, priority, zone }: NodeEntry, node: Candidate): boolean {
+function isOtherZone({ stranded, priority, zone }: NodeEntry, node: Candidate): boolean {
   return (
-    active && priority === node.priority && zone?.key === node.zone?.key && zone?.value !== node.zone?.value
+    !stranded &&
+    priority === node.priority &&
+    zone?.key === node.zone?.key &&
+    zone?.value !== node.zone?.value
   );
 }
 

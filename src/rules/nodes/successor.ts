@@ -1,6 +1,5 @@
 // Which new node replaces an old one.
-import type { Labels } from '../../api/kubernetes.ts';
-import type { NodeRef } from '../../api/nodes/coordination.ts';
+import type { Likeness, NodeRef } from '../../api/nodes/coordination.ts';
 import { matches } from '../labels.ts';
 import type { NodeEdit } from './marks.ts';
 import { inService, type Node, REPLACES_ANNOTATION } from './node.ts';
@@ -23,11 +22,6 @@ const POOL_LABELS = [
 export interface Newest {
   createdAt: number;
   uids: string[];
-}
-
-export interface Likeness {
-  labels: Labels;
-  controlPlane: boolean;
 }
 
 export function newestOf(nodes: Node[]): Newest {

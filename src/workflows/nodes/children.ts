@@ -74,7 +74,8 @@ export class Children {
     const child = state.children.find(({ node }) => node.uid === report.nodeUID);
     if (!child || child.report?.outcome) return;
     // Someone cancelled the child alone, which is a failure as far as `onFailure` is concerned.
-    if (report.outcome?.phase === 'Cancelled' && !state.stop) report.outcome.phase = 'Failed';
+    if (report.outcome?.phase === 'Cancelled' && !report.outcome.isPutBack && !state.stop)
+      report.outcome.phase = 'Failed';
     child.report = report;
     state.nodeStatus = report.status ?? state.nodeStatus;
     this.actOn(child, report);

@@ -7,7 +7,7 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { FAILURE } from '../../api/messages.ts';
-import { DEFAULT_HOOK_TIMEOUT, type Hook, type HookName } from '../../api/nodes/strategy.ts';
+import { DEFAULT_HOOK_TIMEOUT, type Hook, type HookName, type Strategy } from '../../api/nodes/strategy.ts';
 import { unlessEnded } from '../calls.ts';
 import { explain } from '../failures.ts';
 import type { Replacement } from './replacement-run.ts';
@@ -68,9 +68,8 @@ function jobTry(
   run: Replacement,
   { cronJob, onNode = false }: Hook & Required<Pick<Hook, 'cronJob'>>,
   occasion: string,
-  bootID?: string,
 ): HookTry {
-  const { calls, driver, node } = run;
+  const { calls, driver, node, bootID } = run;
   const task = { driver, node, cronJob, onNode, occasion, bootID: onNode ? bootID : undefined };
   let hasStarted = false;
   return {
@@ -83,8 +82,12 @@ function jobTry(
   };
 }
 
-/** A pause stops the hook's deadline, and not the hook. `bootID` is given where it may reboot the node. */
-export async function runHook(run: Replacement, name: HookName, bootID?: string): Promise<void> {
+/** A pause stops the hook's deadline, and not the hook. Each try starts with `begin`, and is left out if that says no. */
+export async function runHook(
+  run: Replacement,
+  name: HookName,
+  begin?: (strategy: Strategy) => Promise<boolean>,
+): Promise<void> {
   let tries = 0;
   let current: HookTry | undefined;
   const stop = async (): Promise<void> => {
@@ -95,22 +98,20 @@ export async function runHook(run: Replacement, name: HookName, bootID?: string)
     `hooks.${name}.timeout`,
     ({ hooks }) => hooks?.[name]?.timeout ?? DEFAULT_HOOK_TIMEOUT,
   );
-  const step = async ({ hooks }: { hooks?: Partial<Record<HookName, Hook>> }): Promise<void> => {
-    const hook = hooks?.[name];
-    if (!current && hook) {
+  const step = async (strategy: Strategy): Promise<void> => {
+    const hook = strategy.hooks?.[name];
+    if (!current && hook && (!begin || (await begin(strategy)))) {
       const { cronJob } = hook;
       const occasion = `${name}-${++tries}`;
-      current = cronJob
-        ? jobTry(run, { ...hook, cronJob }, occasion, bootID)
-        : workflowTry(run, hook, occasion);
+      current = cronJob ? jobTry(run, { ...hook, cronJob }, occasion) : workflowTry(run, hook, occasion);
     }
     run.step = name === 'beforeDrain' ? 'BeforeDrainHook' : 'AfterDrainHook';
     await current?.wait();
   };
   try {
     await run.supervisor.run(deadline, step, { afterFailure: stop });
-  } catch (error) {
+  } finally {
+    // After success too: a reboot ends a hook whose Job may not have run yet.
     await stop();
-    throw error;
   }
 }

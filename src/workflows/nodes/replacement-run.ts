@@ -37,11 +37,15 @@ export class Replacement {
   readonly newest: Newest;
   step: Step = 'Checking';
   facts?: NodeFacts;
+  /** It has passed its first check. */
+  hasBegun = false;
   mayHaveSurged = false;
+  /** While a reboot is awaited: the bootID from before it. */
+  bootID?: string;
   inventory: Inventory = { pods: [], workloads: [] };
   private conditions: Condition[] = [];
   private outcome?: Outcome;
-  private ended?: Outcome & { completionTimestamp: string };
+  private ended?: Pick<NodeReplacement['status'], 'phase' | 'message' | 'completionTimestamp'>;
   private readonly answers: Answers = { verdicts: [] };
   private readonly standing = new Standing(() => this.ownWaits());
   private readonly reports: Outbox<Report>;
@@ -108,8 +112,11 @@ export class Replacement {
 
   /** Resolves when the rollout has been told. The status goes first, while the rollout is sure to be there. */
   async conclude(outcome: Outcome): Promise<void> {
-    this.conditions = withEnding(this.conditions, outcome.phase, outcome.message, Date.now());
-    this.ended = { ...outcome, completionTimestamp: timestampOf(Date.now()) };
+    const { phase, message, isPutBack } = outcome;
+    if (!isPutBack) this.conditions = withEnding(this.conditions, phase, message, Date.now());
+    this.ended = isPutBack
+      ? { phase: 'New', message }
+      : { phase, message, completionTimestamp: timestampOf(Date.now()) };
     this.presenter.refresh();
     await this.publications.flush();
     this.outcome = outcome;

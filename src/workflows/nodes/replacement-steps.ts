@@ -58,29 +58,34 @@ async function confirmDrained(run: Replacement, strategy: Strategy): Promise<voi
   await awaitVolumes(run);
 }
 
-/** Returns the node's bootID, or undefined if it has vanished. */
-export async function beginMaintenance(run: Replacement, strategy: Strategy): Promise<string | undefined> {
+/** False if the node has vanished. Each try of a hook begins so, since the node may have rebooted after the last. */
+export async function beginMaintenance(run: Replacement, strategy: Strategy): Promise<boolean> {
   const { calls, driver, node } = run;
   await confirmDrained(run, strategy);
   const holds = strategy.hooks?.afterDrain !== undefined;
   // Not local: a second try of the workflow task could read the bootID after the reboot.
-  return (
-    (await calls.irreversible('Note the bootID', (a) => a.beginMaintenance({ driver, node, holds }))) ??
-    undefined
+  const bootID = await calls.irreversible('Note the bootID', (a) =>
+    a.beginMaintenance({ driver, node, holds }),
   );
+  run.bootID = strategy.waitForReboot ? (bootID ?? undefined) : undefined;
+  return bootID !== null;
 }
 
-export async function awaitReboot(
-  run: Replacement,
-  { waitForReboot }: Strategy,
-  bootID?: string,
-): Promise<void> {
+export async function awaitReboot(run: Replacement, { waitForReboot }: Strategy): Promise<void> {
+  const { node, bootID } = run;
   if (!waitForReboot || bootID === undefined) return;
   run.step = 'AwaitingReboot';
-  await run.calls.wait(
-    'Wait for the node to be back',
-    (a) => a.awaitReboot({ node: run.node, bootID }),
-    glance,
+  await run.calls.wait('Wait for the node to be back', (a) => a.awaitReboot({ node, bootID }), glance);
+  run.bootID = undefined;
+}
+
+export async function noteSuccessorOwed(
+  { calls, node, facts }: Replacement,
+  strategy: Strategy,
+): Promise<void> {
+  if (!strategy.waitForReplacement || !facts) return;
+  await calls.quick('Record that a new node is owed', (a) =>
+    a.noteSuccessorOwed({ node, likeness: facts.likeness }),
   );
 }
 
@@ -104,11 +109,10 @@ export async function awaitSuccessor(
   { waitForReplacement }: Strategy,
 ): Promise<string | undefined> {
   const { calls, node, facts, newest } = run;
-  if (!waitForReplacement || !facts) return undefined;
+  const likeness = facts?.likeness ?? node.owed;
+  if (!waitForReplacement || !likeness) return undefined;
   run.step = 'AwaitingReplacement';
-  return calls.wait('Wait for a new node', (a) =>
-    a.awaitSuccessor({ node, likeness: facts.likeness, newest }),
-  );
+  return calls.wait('Wait for a new node', (a) => a.awaitSuccessor({ node, likeness, newest }));
 }
 
 export async function awaitWorkloads(run: Replacement): Promise<void> {

@@ -1,6 +1,6 @@
 import { CancellationScope, isCancellation, workflowInfo } from '@temporalio/workflow';
 import type { ManagedObject } from '../../api/manifest.ts';
-import type { Outcome } from '../../api/nodes/coordination.ts';
+import { type Outcome, PUT_BACK } from '../../api/nodes/coordination.ts';
 import type { ReplacementManifest } from '../../api/nodes/replacement.ts';
 import type { Strategy } from '../../api/nodes/strategy.ts';
 import { endAs, explain } from '../failures.ts';
@@ -16,6 +16,7 @@ import {
   check,
   cordon,
   evict,
+  noteSuccessorOwed,
   undoSurges,
 } from './replacement-steps.ts';
 import { type Carried, drive } from './rollout.ts';
@@ -23,42 +24,59 @@ import { Deadline } from './supervisor.ts';
 
 const VANISHED: Outcome = { phase: 'Completed', message: 'The node has vanished.' };
 
-/** False if the node has vanished. */
-async function drain(run: Replacement): Promise<boolean> {
+type Start = 'cordoned' | 'vanished' | 'hook first' | 'held';
+
+/** Check and cordon are one step, so that a pause between them cannot leave the check stale. */
+async function start(run: Replacement, time: Deadline): Promise<Start> {
   const { supervisor } = run;
-  const time = Deadline.of('drainTimeout');
-  const hasHook = supervisor.directive.strategy.hooks?.beforeDrain !== undefined;
-  if (hasHook) {
-    if (!(await supervisor.run(time, (strategy) => check(run, strategy), { isFirst: true }))) return false;
-    await runHook(run, 'beforeDrain');
-  }
-  // One step, so that a pause between them cannot leave the check stale.
-  const checkAndCordon = async (strategy: Strategy): Promise<boolean> =>
-    (await check(run, strategy)) && cordon(run, strategy);
-  if (!(await supervisor.run(time, checkAndCordon, { isFirst: !hasHook }))) return false;
-  await supervisor.run(time, (strategy) => evict(run, strategy));
-  await supervisor.run(time, () => awaitVolumes(run));
-  return true;
+  const cordonAfter = async (isThere: boolean, strategy: Strategy): Promise<Start> =>
+    isThere && (await cordon(run, strategy)) ? 'cordoned' : 'vanished';
+  // Once the cordon may have been made, the node has started, whatever block comes.
+  const isHeld = (): boolean => supervisor.directive.held && !run.hasBegun;
+  const first = async (strategy: Strategy): Promise<Start> => {
+    if (isHeld()) return 'held';
+    const isThere = await check(run, strategy);
+    run.hasBegun = true;
+    return isThere && strategy.hooks?.beforeDrain ? 'hook first' : cordonAfter(isThere, strategy);
+  };
+  const started = await supervisor.run(time, first, { isMoot: isHeld });
+  if (started !== 'hook first') return started;
+  await runHook(run, 'beforeDrain');
+  return supervisor.run(time, async (strategy) => cordonAfter(await check(run, strategy), strategy));
+}
+
+/** `hooks.afterDrain`, `afterDrain` and the reboot. */
+async function maintain(run: Replacement, returnTime: Deadline): Promise<void> {
+  const { supervisor } = run;
+  const { hooks, waitForReboot } = supervisor.directive.strategy;
+  if (hooks?.afterDrain) await runHook(run, 'afterDrain', (strategy) => beginMaintenance(run, strategy));
+  else if (waitForReboot)
+    await supervisor.run(Deadline.of('drainTimeout'), (strategy) => beginMaintenance(run, strategy));
+
+  // A node is neither uncordoned nor deleted before it is back. Keep's label may be what asks for the reboot.
+  const isBackFirst = ({ afterDrain: fate }: Strategy): boolean => fate !== 'Keep';
+  await supervisor.run(returnTime, async (strategy) => isBackFirst(strategy) && awaitReboot(run, strategy));
+  await supervisor.run(Deadline.of('drainTimeout'), async (strategy) => {
+    // The strategy may have changed since the step before.
+    if (isBackFirst(strategy)) await awaitReboot(run, strategy);
+    await afterDrain(run, strategy);
+  });
+  await supervisor.run(returnTime, (strategy) => awaitReboot(run, strategy));
 }
 
 async function replace(run: Replacement): Promise<Outcome> {
   const { supervisor } = run;
-  if (!(await drain(run))) return VANISHED;
-
-  const { hooks, waitForReboot, afterDrain: fate } = supervisor.directive.strategy;
-  let bootID: string | undefined;
-  if (hooks?.afterDrain ?? waitForReboot) {
-    const before = await supervisor.run(Deadline.of('drainTimeout'), (strategy) =>
-      beginMaintenance(run, strategy),
+  const [drainTime, returnTime] = [Deadline.of('drainTimeout'), Deadline.of('replacementTimeout')];
+  const started = await start(run, drainTime);
+  if (started === 'held') return PUT_BACK;
+  if (started === 'vanished' && !run.node.owed) return VANISHED;
+  if (started === 'cordoned') {
+    await supervisor.run(drainTime, (strategy) => evict(run, strategy));
+    await supervisor.run(drainTime, (strategy) =>
+      awaitVolumes(run).then(() => noteSuccessorOwed(run, strategy)),
     );
-    if (waitForReboot) bootID = before;
-    if (before !== undefined) await runHook(run, 'afterDrain', bootID);
+    await maintain(run, returnTime);
   }
-  const returnTime = Deadline.of('replacementTimeout');
-  // A node is neither uncordoned nor deleted before it is back. Keep's label may be what asks for the reboot.
-  if (fate !== 'Keep') await supervisor.run(returnTime, (strategy) => awaitReboot(run, strategy, bootID));
-  await supervisor.run(Deadline.of('drainTimeout'), (strategy) => afterDrain(run, strategy));
-  if (fate === 'Keep') await supervisor.run(returnTime, (strategy) => awaitReboot(run, strategy, bootID));
   const successor = await supervisor.run(returnTime, (strategy) => awaitSuccessor(run, strategy));
   await supervisor.run(Deadline.of('healthTimeout'), () => awaitWorkloads(run));
   return {
@@ -97,5 +115,5 @@ export async function NodeReplacement(
   const run = new Replacement(manifest as ReplacementManifest, second);
   const outcome = await replace(run).catch((error: unknown) => restore(run, error));
   await CancellationScope.nonCancellable(() => run.conclude(outcome));
-  return endAs(outcome.phase, run.object());
+  return outcome.isPutBack ? run.object() : endAs(outcome.phase, run.object());
 }

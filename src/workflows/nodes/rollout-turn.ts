@@ -34,12 +34,12 @@ async function checkUp(run: Rollout): Promise<void> {
   if (!state.stop && !isHalted(state)) await shieldNewNodes(run);
 }
 
-/** Undefined for a node that the rollout's own end interrupted: a retry takes that up as untouched. */
-function verdictOn(state: RolloutState, { report, skipped }: Child): Outcome | undefined {
+/** Undefined for a node that was put back, or that the rollout's own end interrupted: it is still to do. */
+function verdictOn({ report, skipped }: Child): Outcome | undefined {
   const outcome = report?.outcome;
   if (outcome?.phase === 'Completed') return outcome;
   if (skipped) return SKIPPED;
-  return outcome?.phase === 'Cancelled' && state.stop ? undefined : outcome;
+  return outcome?.phase === 'Cancelled' ? undefined : outcome;
 }
 
 async function settleEndedNodes(run: Rollout): Promise<void> {
@@ -47,7 +47,7 @@ async function settleEndedNodes(run: Rollout): Promise<void> {
   const finished = state.children.filter(({ report }) => report?.outcome);
   const skipped = [...state.skipped];
   const ended = [
-    ...finished.map((child) => ({ node: child.node, outcome: verdictOn(state, child) })),
+    ...finished.map((child) => ({ node: child.node, outcome: verdictOn(child) })),
     ...skipped.map((node) => ({ node, outcome: SKIPPED })),
   ].filter((entry): entry is { node: QueuedNode; outcome: Outcome } => entry.outcome !== undefined);
   if (ended.length > 0)
@@ -57,6 +57,11 @@ async function settleEndedNodes(run: Rollout): Promise<void> {
 
   for (const { node, outcome } of ended) addToTally(state.tally, node.name, outcome);
   state.skipped = [];
+  const putBack = finished
+    .filter(({ report, skipped }) => report?.outcome?.isPutBack && !skipped)
+    .map(({ node }) => node);
+  state.queue.unshift(...putBack);
+  state.started -= putBack.length;
   for (const child of finished) {
     children.forget(child);
     if (child.report?.outcome?.phase !== 'Failed' || child.skipped) continue;

@@ -23,8 +23,8 @@ export class Deadline {
 }
 
 export interface StepOptions {
-  /** Nothing has been done to the node yet, so a block or a closed window holds this step back too. */
-  isFirst?: boolean;
+  /** A further reason to stop the step and start it over. */
+  isMoot?: () => boolean;
   /** Runs when the step has failed, before any wait for `resume`. */
   afterFailure?: () => Promise<void>;
 }
@@ -36,7 +36,7 @@ type Try<T> = { value: T } | { failure: string } | 'interrupted';
  * later starts it over, so every step must be repeatable.
  */
 export class Supervisor {
-  private isIdle = false;
+  isPaused = false;
   stalled: Report['stalled'];
 
   constructor(
@@ -44,19 +44,14 @@ export class Supervisor {
     private readonly calls: Calls,
   ) {}
 
-  get isPaused(): boolean {
-    return this.isIdle && this.directive.paused;
-  }
-
   async run<T>(
     deadline: Deadline,
     step: (strategy: Strategy) => Promise<T>,
     options: StepOptions = {},
   ): Promise<T> {
-    const isHalted = (): boolean =>
-      this.directive.paused || (options.isFirst === true && this.directive.held);
+    const isHalted = (): boolean => this.directive.paused || options.isMoot?.() === true;
     for (;;) {
-      await this.sitOut(isHalted);
+      await this.sitOutPause();
       const result = await this.tryOnce(deadline, step, isHalted);
       if (result === 'interrupted') continue;
       if ('value' in result) return result.value;
@@ -66,12 +61,12 @@ export class Supervisor {
     }
   }
 
-  private async sitOut(isHalted: () => boolean): Promise<void> {
-    this.isIdle = isHalted();
+  private async sitOutPause(): Promise<void> {
+    this.isPaused = this.directive.paused;
     try {
-      await condition(() => !isHalted());
+      await condition(() => !this.directive.paused);
     } finally {
-      this.isIdle = false;
+      this.isPaused = false;
     }
   }
 
