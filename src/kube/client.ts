@@ -150,11 +150,23 @@ export class KubeClient {
   private async open(call: Call, signal: AbortSignal): Promise<IncomingMessage> {
     const { method, path, contentType = 'application/json' } = call;
     const body = call.body === undefined ? undefined : JSON.stringify(call.body);
-    const response = await this.connection.send({ method, path, contentType, body, signal });
-    const status = response.statusCode ?? 0;
-    if (status >= 200 && status < 300) return response;
-    const retryAfterMs = Number(response.headers['retry-after']) * 1000 || undefined;
-    throw new ApiError(call, status, await this.read(response), retryAfterMs);
+    const { verb, resource } = call;
+    const started = performance.now();
+    let status: number | undefined;
+    let error: unknown;
+    try {
+      const response = await this.connection.send({ method, path, contentType, body, signal });
+      status = response.statusCode ?? 0;
+      if (status >= 200 && status < 300) return response;
+      const retryAfterMs = Number(response.headers['retry-after']) * 1000 || undefined;
+      throw new ApiError(call, status, await this.read(response), retryAfterMs);
+    } catch (thrown) {
+      error = thrown;
+      throw thrown;
+    } finally {
+      const durationMs = performance.now() - started;
+      this.connection.events.emit('request', { verb, resource, path, status, error, durationMs });
+    }
   }
 
   private read(response: IncomingMessage): Promise<string> {

@@ -38,15 +38,20 @@ export function temporalSettings(): TemporalSettings {
 }
 
 export async function connect({ connectionOptions, namespace }: TemporalSettings): Promise<Client> {
+  let connection: Connection | undefined;
   try {
     const options: ConnectionOptions = { ...connectionOptions, connectTimeout: CONNECT_TIMEOUT_MS };
-    return new Client({ connection: await Connection.connect(options), namespace });
+    connection = Connection.lazy(options);
+    await connection.ensureConnected();
+    return new Client({ connection, namespace });
   } catch (error) {
+    // A caller may try again for hours, and a failed connection goes on dialling until it is closed.
+    await connection?.close();
     const cause =
       error instanceof Error && isGrpcServiceError(error.cause) ? error.cause.details : messageOf(error);
     throw new UnreachableError(
       `Cannot reach Temporal at ${connectionOptions.address} (${cause}). ` +
-        'Check TEMPORAL_ADDRESS and its TLS settings, or use --local, which needs no server.',
+        'Check TEMPORAL_ADDRESS, its TLS settings and API key, or use --local, which needs no server.',
     );
   }
 }

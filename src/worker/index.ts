@@ -7,6 +7,7 @@ export { readGate } from '../activities/nodes/gate-store.ts';
 export { listNodes } from '../activities/nodes/node-edits.ts';
 export { findPrograms } from '../tools/programs.ts';
 export { freePort, startTemporalServer } from '../tools/temporal-server.ts';
+export { serveHealth } from './health.ts';
 export { identifyHub, identifyInstallation } from './identity.ts';
 export { startLogging } from './log.ts';
 export { startWorker } from './worker.ts';

@@ -1,6 +1,6 @@
 import { fileURLToPath } from 'node:url';
 import type { Client } from '@temporalio/client';
-import { NativeConnection, type NativeConnectionOptions, Worker } from '@temporalio/worker';
+import { NativeConnection, type NativeConnectionOptions, Runtime, Worker } from '@temporalio/worker';
 import { HEARTBEAT_INTERVAL_MS } from '../activities/bind.ts';
 import { createActivities } from '../activities/index.ts';
 import type { Services } from '../activities/scope.ts';
@@ -9,7 +9,10 @@ import type { Hub } from '../api/ids.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { MOST_IN_PROGRESS } from '../rules/nodes/selection.ts';
 import { type BridgeOptions, startBridge } from './bridge.ts';
+import { sampleGate } from './gate-metrics.ts';
 import { claimTaskQueue, identifyInstallation } from './identity.ts';
+import { recordMilestones } from './milestones.ts';
+import { recordRequests } from './requests.ts';
 
 const BUNDLE = fileURLToPath(new URL('../../dist/workflows.bundle.js', import.meta.url));
 
@@ -19,6 +22,8 @@ export interface WorkerOptions extends BridgeOptions {
   temporal: Client;
   connectionOptions: NativeConnectionOptions & { address: string };
   taskQueue: string;
+  /** Without an exporter, the gauges that cost queries are not kept. */
+  exportsMetrics?: boolean;
 }
 
 export interface RunningWorker {
@@ -33,6 +38,7 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
   const installation = await identifyInstallation(temporal, connectionOptions.address, options.isLocal);
   await claimTaskQueue(temporal, taskQueue, hub);
 
+  const meter = Runtime.instance().metricMeter;
   const watches = new Watches(kube);
   const services: Services = { kube, watches, temporal, installation, taskQueue, budgetTurns: new Map() };
   const connection = await NativeConnection.connect(connectionOptions);
@@ -42,6 +48,7 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
     taskQueue,
     workflowBundle: { codePath: BUNDLE },
     activities: createActivities(services),
+    interceptors: { activity: [recordMilestones(log, meter)] },
     // A node in progress has one wait at most, so the rest are always there for writes and clean-up.
     maxConcurrentActivityTaskExecutions: MOST_IN_PROGRESS + 100,
     maxCachedWorkflows: MOST_IN_PROGRESS + 100,
@@ -50,9 +57,10 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
     stickyQueueScheduleToStartTimeout: '2s',
     shutdownForceTime: '25s',
   });
-  const stopBridge = startBridge(services, options);
+  const stops = [recordRequests(kube.connection, log, meter), startBridge(services, options)];
+  if (options.exportsMetrics) stops.push(sampleGate(services, meter));
   const ended = worker.run().finally(async () => {
-    stopBridge();
+    for (const stop of stops) stop();
     watches.stop();
     await connection.close();
   });

@@ -1,0 +1,63 @@
+{{- with .Values.jobs.nodes }}
+{{- if .enabled }}
+{{ include "theseus.grant" (dict "root" $ "name" "nodes") }}
+rules:
+  - apiGroups: ['']
+    resources: [nodes]
+    verbs: [get, list, watch, patch{{ if .deleteNodes }}, delete{{ end }}]
+  - apiGroups: ['']
+    resources: [pods]
+    verbs: [list, watch]
+  - apiGroups: ['']
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [volumeattachments]
+    verbs: [list, watch]
+  - apiGroups: ['']
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get]
+  # The replica count of a controller of any kind, and nothing else of it.
+  - apiGroups: ['*']
+    resources: ['*/scale']
+    verbs: [get]
+  - apiGroups: [navarchos.pusher.com]
+    resources: [noderollouts, nodereplacements]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [navarchos.pusher.com]
+    resources: [noderollouts/status, nodereplacements/status]
+    verbs: [patch]
+  {{- if .surgeWorkloads }}
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, patch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, patch]
+  {{- end }}
+  {{- if .writeBlocks }}
+  - apiGroups: [shipper.booking.com]
+    resources: [rolloutblocks]
+    verbs: [create, patch, delete]
+  {{- end }}
+{{ include "theseus.grant" (dict "root" $ "name" "events" "namespace" "default") }}
+rules:
+  # Kubernetes keeps the events of cluster-scoped objects in this namespace.
+  - apiGroups: ['']
+    resources: [events]
+    verbs: [create]
+{{- range .hookNamespaces }}
+{{ include "theseus.grant" (dict "root" $ "name" "hooks" "namespace" .) }}
+rules:
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, create, delete]
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,77 @@
+image:
+  # No image is published: build the Dockerfile and push it to a registry of yours.
+  repository: theseus
+  # The default is the chart's appVersion.
+  tag: ''
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+replicas: 2
+# A task queue belongs to one cluster.
+taskQueue: theseus
+# What `apply` and `plan` call this cluster. The default is the task queue.
+clusterName: ''
+# How long finished objects stay in the cluster.
+retention: 48h
+logLevel: info
+
+temporal:
+  # host:port. Required, unless existingSecret has it.
+  address: ''
+  # The default is `default`.
+  namespace: ''
+  # A Secret whose keys are Temporal's variables, such as TEMPORAL_ADDRESS and TEMPORAL_NAMESPACE.
+  existingSecret: ''
+  apiKey:
+    secretName: ''
+    key: api-key
+  tls:
+    # An API key, or any setting below, turns it on too.
+    enabled: false
+    serverName: ''
+    # A Secret with ca.crt, for a private authority.
+    caSecretName: ''
+    # A Secret with tls.crt and tls.key, for mutual TLS.
+    clientSecretName: ''
+
+# Whoever can start a workflow, or create our objects, has all the rights that are granted here.
+jobs:
+  nodes:
+    enabled: true
+    # For `afterDrain: Delete`.
+    deleteNodes: false
+    # For `surgeWorkloads`. RBAC cannot limit it to `replicas`: it allows any change to any Deployment.
+    surgeWorkloads: false
+    # Where Job hooks may run. Each namespace must exist.
+    hookNamespaces: []
+    # For `theseus apply` and `theseus delete` of a RolloutBlock. It lets the same people lift a freeze.
+    writeBlocks: false
+
+systemNamespace:
+  # Create theseus-system if it is missing. It holds the node gate, so it is never uninstalled.
+  create: true
+
+serviceAccount:
+  annotations: {}
+
+metrics:
+  enabled: true
+  port: 9464
+healthPort: 8080
+# 0.0.0.0, or '[::]' where pods have IPv6 addresses.
+bindAddress: 0.0.0.0
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 512Mi
+
+priorityClassName: ''
+nodeSelector: {}
+tolerations: []
+# Replaces the default, which prefers one replica to a node.
+affinity: {}
+podAnnotations: {}
+podLabels: {}
+extraArgs: []
+extraEnv: []

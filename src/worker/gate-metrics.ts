@@ -1,0 +1,64 @@
+// Gauges of what is under way. They describe the installation, so every replica reports the same.
+import { setTimeout as delay } from 'node:timers/promises';
+import type { MetricMeter } from '@temporalio/common';
+import { unlessGone } from '../activities/actors.ts';
+import { GATE } from '../activities/nodes/gate-store.ts';
+import type { Services } from '../activities/scope.ts';
+import type { ManagedObject } from '../api/manifest.ts';
+import { QUERY } from '../api/messages.ts';
+import { WAIT_REASONS, type WaitingFor } from '../api/status.ts';
+
+const INTERVAL_MS = 5000;
+
+/** Only a workflow knows all that it waits for, such as an approval, so each is asked. */
+async function waitsOf({ temporal }: Services, workflowIds: string[]): Promise<WaitingFor[]> {
+  const ask = (id: string): Promise<ManagedObject | undefined> =>
+    unlessGone(temporal.workflow.getHandle(id).query<ManagedObject>(QUERY.status));
+  const objects = await temporal.withDeadline(Date.now() + INTERVAL_MS, () =>
+    Promise.all(workflowIds.map(ask)),
+  );
+  return objects.flatMap((object) => object?.status.waitingFor ?? []);
+}
+
+/** Returns how to stop. */
+export function sampleGate(services: Services, meter: MetricMeter): () => void {
+  const gauge = (name: string, help: string): ReturnType<MetricMeter['createGauge']> =>
+    meter.createGauge(`theseus_${name}`, 'int', undefined, help);
+  const rollouts = gauge('rollouts_in_progress', 'Rollouts in the node gate');
+  const nodes = gauge('nodes_in_progress', 'Nodes that hold a place in the gate');
+  const waits = gauge('waits', 'Entries in the waitingFor of rollouts');
+  const longest = gauge('longest_wait_seconds', 'Age of the oldest of them');
+  const isCurrent = gauge('gauges_current', '0 while the gate or a rollout cannot be read');
+  const { watches, installation } = services;
+  const stopped = new AbortController();
+  const { signal } = stopped;
+
+  const sample = async (): Promise<void> => {
+    const gate = (await watches.gate.current(signal)).get(GATE.name, GATE.namespace);
+    const ours = (gate?.rollouts ?? []).filter((entry) => entry.installation.id === installation.id);
+    rollouts.set(ours.length);
+    nodes.set((gate?.nodes ?? []).filter((entry) => entry.installation === installation.id).length);
+    const all = await waitsOf(
+      services,
+      ours.map(({ workflowId }) => workflowId),
+    );
+    for (const reason of WAIT_REASONS) {
+      const ages = all
+        .filter((wait) => wait.reason === reason)
+        .map(({ since }) => Date.now() - Date.parse(since));
+      waits.set(ages.length, { reason });
+      longest.set(Math.floor(Math.max(0, ...ages) / 1000), { reason });
+    }
+  };
+  const run = async (): Promise<void> => {
+    while (!signal.aborted) {
+      await sample().then(
+        () => isCurrent.set(1),
+        () => isCurrent.set(0),
+      );
+      await delay(INTERVAL_MS, undefined, { signal }).catch(() => undefined);
+    }
+  };
+  void run();
+  return () => stopped.abort();
+}

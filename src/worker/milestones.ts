@@ -1,0 +1,80 @@
+// Logs and counts what has been done, as activities end. One that runs twice is told of twice.
+import type { MetricMeter } from '@temporalio/common';
+import type { ActivityInterceptorsFactory } from '@temporalio/worker';
+import type { Logger } from 'pino';
+import type { Activities } from '../activities/index.ts';
+import type { NodeTask } from '../activities/nodes/steps.ts';
+import { refText } from '../api/kinds.ts';
+import type { Driver } from '../api/nodes/coordination.ts';
+
+type Milestones = {
+  [Name in keyof Activities]?: (
+    log: Logger,
+    input: Parameters<Activities[Name]>[0],
+    result: Awaited<ReturnType<Activities[Name]>>,
+  ) => void;
+};
+type Milestone = (log: Logger, input: unknown, result: unknown) => void;
+
+function about({ driver, node }: NodeTask): object {
+  return { rollout: refText(driver.rollout), node: node.name };
+}
+
+function milestones(meter: MetricMeter): Milestones {
+  const rollouts = meter.createCounter('theseus_rollouts_ended', undefined, 'Rollouts that have ended');
+  const nodes = meter.createCounter('theseus_nodes_ended', undefined, 'Nodes that are through, or failed');
+  // A series that first appears at 1 shows no increase.
+  for (const phase of ['Completed', 'Failed', 'Cancelled'])
+    for (const counter of [rollouts, nodes]) counter.add(0, { phase });
+
+  const rolloutEnded = (log: Logger, { rollout }: Driver, phase: string, reason?: string): void => {
+    rollouts.add(1, { phase });
+    log[phase === 'Failed' ? 'warn' : 'info']({ rollout: refText(rollout), phase, reason }, 'rollout ended');
+  };
+  return {
+    openRollout: (log, { driver }, opening) => {
+      if ('alreadyCompleted' in opening) return;
+      const { tally, isRetry } = opening;
+      log.info({ rollout: refText(driver.rollout), nodes: tally.selectedCount, isRetry }, 'rollout started');
+    },
+    cordonNode: (log, task, inventory) => inventory && log.info(about(task), 'node cordoned'),
+    evictPods: (log, task, looked) => 'done' in looked && log.info(about(task), 'node drained'),
+    uncordonNode: (log, task) => log.info(about(task), 'node uncordoned'),
+    deleteNode: (log, task) => log.info(about(task), 'node deleted'),
+    restoreNode: (log, task) => log.info(about(task), 'node restored'),
+    recordOutcomes: (log, { driver, ended }) => {
+      for (const { node, outcome } of ended) {
+        const { phase, message: reason } = outcome;
+        nodes.add(1, { phase });
+        log[phase === 'Failed' ? 'warn' : 'info'](
+          { ...about({ driver, node }), phase, reason },
+          'node ended',
+        );
+      }
+    },
+    closeRollout: (log, { driver, status }) => rolloutEnded(log, driver, status.phase, status.message),
+    abandonRollout: (log, { driver, message }) => rolloutEnded(log, driver, 'Failed', message),
+  };
+}
+
+export function recordMilestones(log: Logger, meter: MetricMeter): ActivityInterceptorsFactory {
+  const byActivity = milestones(meter) as Record<string, Milestone | undefined>;
+  return ({ info: { activityType, workflowExecution } }) => ({
+    inbound: {
+      async execute(input, next): Promise<unknown> {
+        const result = await next(input);
+        try {
+          byActivity[activityType]?.(
+            log.child({ workflowId: workflowExecution?.workflowId }),
+            input.args[0],
+            result,
+          );
+        } catch (err) {
+          // The work is done, and must not be retried for the sake of a log line.
+          log.error({ activityType, err }, 'cannot record an activity');
+        }
+        return result;
+      },
+    },
+  });
+}
