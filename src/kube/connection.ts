@@ -150,7 +150,8 @@ export class Connection {
 
   /** The kubeconfig, with a token file or a plugin replaced by what it yields. */
   private async resolvedConfig(): Promise<KubeConfig> {
-    const [cluster, user] = [this.config.getCurrentCluster(), this.config.getCurrentUser() as Account | null];
+    const cluster = this.config.getCurrentCluster();
+    const user: Account | null = this.config.getCurrentUser();
     if (!cluster || !user) return this.config;
     // A pod's service account takes the form of an auth provider, which would cache a refused token.
     const provider = user.authProvider as { config?: { tokenFile?: string } } | undefined;
