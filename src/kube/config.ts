@@ -1,43 +1,19 @@
 // What a kubeconfig says: which cluster, and how to prove who we are.
-import { execFile } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
-import { type Cluster, KubeConfig, type User } from '@kubernetes/client-node';
+import { KubeConfig, type User } from '@kubernetes/client-node';
 import { parse } from 'yaml';
-import { z } from 'zod';
 import { messageOf, UsageError } from '../api/errors.ts';
-
-/** Shorter than a request's own limit, so that the error names the plugin. */
-const PLUGIN_TIMEOUT_MS = 15_000;
+import type { ExecPlugin } from './exec-plugin.ts';
 
 export interface ClusterChoice {
   kubeconfig?: string;
   context?: string;
 }
 
-export interface ExecPlugin {
-  apiVersion?: string;
-  command: string;
-  args?: string[] | null;
-  env?: { name: string; value: string }[] | null;
-  provideClusterInfo?: boolean;
-}
-
 /** A user entry, with what client-node leaves out or leaves untyped. */
 export type Account = Omit<User, 'exec'> & { tokenFile?: string; exec?: ExecPlugin };
-
-const credentialSchema = z.object({
-  status: z
-    .object({
-      token: z.string().optional(),
-      clientCertificateData: z.string().optional(),
-      clientKeyData: z.string().optional(),
-      expirationTimestamp: z.string().nullish(),
-    })
-    .refine(({ token, clientCertificateData }) => token || clientCertificateData),
-});
-export type ExecCredential = z.infer<typeof credentialSchema>['status'];
 
 /** client-node drops `tokenFile`, and does not look for a plugin beside the kubeconfig as kubectl does. */
 function completeUsers(config: KubeConfig, file: string): void {
@@ -103,40 +79,4 @@ export function loadKubeConfig({ kubeconfig, context }: ClusterChoice): KubeConf
     throw new UsageError(`The kubeconfig has ${problem}. Choose one with --context (it has: ${known}).`);
   }
   return config;
-}
-
-function execInfo({ apiVersion, provideClusterInfo }: ExecPlugin, cluster: Cluster): string {
-  const about = provideClusterInfo && {
-    server: cluster.server,
-    'tls-server-name': cluster.tlsServerName,
-    'insecure-skip-tls-verify': cluster.skipTLSVerify,
-    'certificate-authority-data': cluster.caFile ? readFileSync(cluster.caFile, 'base64') : cluster.caData,
-    'proxy-url': cluster.proxyUrl,
-  };
-  const spec = { interactive: false, cluster: about || undefined };
-  return JSON.stringify({ apiVersion, kind: 'ExecCredential', spec });
-}
-
-/** client-node's own runner never ends a hung plugin, and quotes malformed output, token included. */
-export async function runExecPlugin(plugin: ExecPlugin, cluster: Cluster): Promise<ExecCredential> {
-  const failure = (problem: string): Error => new Error(`the credential plugin ${plugin.command} ${problem}`);
-  const env = {
-    ...process.env,
-    ...Object.fromEntries((plugin.env ?? []).map(({ name, value }) => [name, value])),
-    KUBERNETES_EXEC_INFO: execInfo(plugin, cluster),
-  };
-  const output = await new Promise<string>((succeed, fail) => {
-    const options = { env, timeout: PLUGIN_TIMEOUT_MS, killSignal: 'SIGKILL' } as const;
-    execFile(plugin.command, plugin.args ?? [], options, (error, stdout, stderr) => {
-      if (!error) return succeed(stdout);
-      if (error.killed) return fail(failure(`gave no answer in ${PLUGIN_TIMEOUT_MS / 1000} s`));
-      const lastWords = stderr.trim().split('\n').at(-1)?.slice(0, 300);
-      fail(failure(`failed (${error.code ?? error.signal})${lastWords ? `: ${lastWords}` : ''}`));
-    }).stdin?.end();
-  });
-  try {
-    return credentialSchema.parse(JSON.parse(output)).status;
-  } catch {
-    throw failure('did not print an ExecCredential');
-  }
 }

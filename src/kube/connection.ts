@@ -3,8 +3,9 @@ import { readFile } from 'node:fs/promises';
 import http from 'node:http';
 import https from 'node:https';
 import { type Cluster, KubeConfig } from '@kubernetes/client-node';
-import { type Account, type ClusterChoice, loadKubeConfig, runExecPlugin } from './config.ts';
+import { type Account, type ClusterChoice, loadKubeConfig } from './config.ts';
 import { type Action, ConnectionError } from './errors.ts';
+import { runExecPlugin } from './exec-plugin.ts';
 
 /** How soon a changed kubeconfig, token file or certificate is noticed while the old one still works. */
 const CREDENTIALS_LIFETIME_MS = 30_000;

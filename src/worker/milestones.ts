@@ -33,12 +33,16 @@ function milestones(meter: MetricMeter): Milestones {
   };
   return {
     openRollout: (log, { driver }, opening) => {
-      if ('alreadyCompleted' in opening) return;
-      const { tally, isRetry } = opening;
+      if ('settled' in opening) return;
+      const {
+        tally,
+        opened: { isRetry },
+      } = opening;
       log.info({ rollout: refText(driver.rollout), nodes: tally.selectedCount, isRetry }, 'rollout started');
     },
     cordonNode: (log, task, inventory) => inventory && log.info(about(task), 'node cordoned'),
     evictPods: (log, task, looked) => 'done' in looked && log.info(about(task), 'node drained'),
+    createHookJob: (log, task) => log.info({ ...about(task), hook: task.occasion }, 'hook Job created'),
     uncordonNode: (log, task) => log.info(about(task), 'node uncordoned'),
     deleteNode: (log, task) => log.info(about(task), 'node deleted'),
     restoreNode: (log, task) => log.info(about(task), 'node restored'),

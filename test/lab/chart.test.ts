@@ -9,7 +9,7 @@ import { freePort } from '../../src/tools/temporal-server.ts';
 import { eventually } from '../support/eventually.ts';
 import { OLD, rollout, useStage } from '../support/stage.ts';
 
-const stage = useStage({ worker: false });
+const stage = useStage({ worker: false, crds: true });
 const CHART = fileURLToPath(new URL('../../deploy/chart', import.meta.url));
 const SECRETS = { group: '', version: 'v1', plural: 'secrets' };
 const TEMPORAL = ['temporal.address=temporal.test:7233'];
@@ -106,6 +106,9 @@ test("the service account alone rolls the nodes under the chart's own pods, and 
     expect((await fetch(`http://127.0.0.1:${containerPort}${httpGet.path}`)).status).toBe(200);
   }
 
+  expect(await stage.cli(['plan', '-f', '-'], { input: JSON.stringify(rollout()) })).toMatchObject({
+    code: 0,
+  });
   expect(await stage.cliApply(rollout(), ['--wait'])).toMatchObject({
     code: 0,
     stderr: expect.stringContaining('staging'),

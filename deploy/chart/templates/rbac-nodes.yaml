@@ -19,7 +19,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: ['']
     resources: [persistentvolumeclaims, persistentvolumes]
-    verbs: [get]
+    verbs: [get, list]
   # The replica count of a controller of any kind, and nothing else of it.
   - apiGroups: ['*']
     resources: ['*/scale']
