@@ -1,6 +1,6 @@
 // Decisions about our objects as they are stored in the cluster.
 import type { ObjectMeta } from '../api/kubernetes.ts';
-import type { ManagedObject } from '../api/manifest.ts';
+import type { ManagedObject, Problem } from '../api/manifest.ts';
 import { FAILURE } from '../api/messages.ts';
 import { KEEP_ANNOTATION, OUR_PREFIX, OVERRIDE_ANNOTATION, ROLLOUT_ANNOTATION } from '../api/metadata.ts';
 import { isFinal } from '../api/status.ts';
@@ -93,4 +93,32 @@ export function needsRun(object: StoredObject): boolean {
   if (!driver) return true;
   // Not a cancelled one: a GitOps tool that reverts a `configure` must not undo a person's stop.
   return phase === 'Failed' && observedGeneration !== object.metadata.generation;
+}
+
+type Selectors = { nodeSelectors?: { matchLabels?: Record<string, unknown> | null }[] } | undefined;
+
+/**
+ * `kubectl apply` drops an empty value before the API server sees it, so `pool: ` would widen a
+ * selector, even to every node. Its record of the file still shows the key.
+ */
+export function droppedByKubectl({ metadata, spec }: StoredObject): Problem[] {
+  try {
+    const applied = JSON.parse(
+      metadata.annotations?.['kubectl.kubernetes.io/last-applied-configuration'] ?? '{}',
+    ) as { spec: Selectors };
+    return (applied.spec?.nodeSelectors ?? []).flatMap(({ matchLabels }, index) =>
+      Object.entries(matchLabels ?? {})
+        .filter(
+          ([key, value]) =>
+            value === null && !(spec as Selectors)?.nodeSelectors?.[index]?.matchLabels?.[key],
+        )
+        .map(([key]) => ({
+          path: ['spec', 'nodeSelectors', index, 'matchLabels', key],
+          message: 'is empty in the file that was applied. Give it a value',
+        })),
+    );
+  } catch {
+    // An annotation that is not kubectl's says nothing about the file.
+    return [];
+  }
 }

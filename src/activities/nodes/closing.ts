@@ -37,7 +37,12 @@ async function settleUnopened(scope: Scope, driver: Driver): Promise<void> {
 }
 
 /** The entries go last: for as long as they are there, someone will come back to finish this. */
-async function leave(scope: Scope, driver: Driver, conclude: Conclusion): Promise<void> {
+async function leave(
+  scope: Scope,
+  driver: Driver,
+  mayHaveSurged: boolean,
+  conclude: Conclusion,
+): Promise<void> {
   const { kube } = scope;
   const [gate, nodes, record] = await Promise.all([
     readGate(kube),
@@ -46,7 +51,7 @@ async function leave(scope: Scope, driver: Driver, conclude: Conclusion): Promis
   ]);
   if (isSuperseded(gate, driver)) return;
   await editNodes(kube, nodes, undo(refText(driver.rollout)));
-  await undoSurges(kube, driver);
+  if (mayHaveSurged) await undoSurges(kube, driver);
   if (record?.driver.runId === driver.runId) {
     const ended = { ...record, ...(await conclude(record)) };
     const object = viewOf(ended.manifest, ended.status);
@@ -64,9 +69,13 @@ async function leave(scope: Scope, driver: Driver, conclude: Conclusion): Promis
 /** Removes the rollout's taints, records its result and gives up its places. */
 export function closeRollout(
   scope: Scope,
-  { driver, ...result }: { driver: Driver; manifest: DrivenManifest; status: DrivenStatus },
+  {
+    driver,
+    mayHaveSurged = false,
+    ...result
+  }: { driver: Driver; mayHaveSurged?: boolean; manifest: DrivenManifest; status: DrivenStatus },
 ): Promise<void> {
-  return leave(scope, driver, () => result);
+  return leave(scope, driver, mayHaveSurged, () => result);
 }
 
 /** `closeRollout` on behalf of a workflow that cannot. */
@@ -74,7 +83,7 @@ export function abandonRollout(
   scope: Scope,
   { driver, message }: { driver: Driver; message: string },
 ): Promise<void> {
-  return leave(scope, driver, async (record) => {
+  return leave(scope, driver, true, async (record) => {
     if (record.status.phase !== 'InProgress') return {};
     // A damaged record must not keep its nodes locked.
     const nodes = await readNodes(scope.kube, record).catch(() => undefined);

@@ -119,7 +119,13 @@ export async function recordOutcomes(
     driver,
     ended,
     publishes,
-  }: { driver: Driver; publishes: boolean; ended: { node: QueuedNode; outcome: Outcome }[] },
+    mayHaveSurged,
+  }: {
+    driver: Driver;
+    publishes: boolean;
+    mayHaveSurged?: boolean;
+    ended: { node: QueuedNode; outcome: Outcome }[];
+  },
 ): Promise<void> {
   if (isSuperseded(await readGate(kube), driver)) return;
   const rollout = refText(driver.rollout);
@@ -128,7 +134,7 @@ export async function recordOutcomes(
   );
   await Promise.all(edits);
   for (const { node, outcome } of ended.filter((each) => each.outcome.phase !== 'Completed')) {
-    await undoSurges(kube, driver, node);
+    if (mayHaveSurged) await undoSurges(kube, driver, node);
     if (!publishes) continue;
     // Its child says as much, if it had one that could.
     const status = { ...outcome, completionTimestamp: timestampOf(Date.now()), step: null, waitingFor: [] };

@@ -8,7 +8,7 @@ import type { Driver } from '../../api/nodes/coordination.ts';
 import type { DrivenManifest, DrivenStatus } from '../../api/nodes/driven.ts';
 import { unless } from '../../kube/errors.ts';
 import { replacementManifest, viewOf } from '../../rules/nodes/replacement.ts';
-import { expiryOf, type StoredObject } from '../../rules/objects.ts';
+import { droppedByKubectl, expiryOf, type StoredObject } from '../../rules/objects.ts';
 import { accepted, driverField, withCondition } from '../../rules/status.ts';
 import { canonical } from '../../rules/text.ts';
 import {
@@ -31,6 +31,8 @@ export function desiredBy(stored: StoredObject): Desired {
   const { generation } = stored.metadata;
   const checked = checkManifest(stored);
   if (checked.problems) return { generation, problem: problemsText(checked.problems) };
+  const dropped = droppedByKubectl(stored);
+  if (dropped.length > 0) return { generation, problem: problemsText(dropped) };
   return { generation, manifest: named(checked.value as DrivenManifest) };
 }
 

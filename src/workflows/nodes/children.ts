@@ -42,6 +42,7 @@ export class Children {
         searchAttributes,
         publishes,
       };
+      this.state.mayHaveSurged ||= assignment.directive.strategy.surgeWorkloads;
       try {
         const handle = await startChild('NodeReplacement', {
           workflowId,
@@ -117,6 +118,7 @@ export class Children {
   private async keepInformed(): Promise<never> {
     for (;;) {
       await condition(() => this.uninformed().length > 0);
+      this.state.mayHaveSurged ||= this.directive().strategy.surgeWorkloads;
       const requests = this.uninformed().map(([child, message]) => {
         this.told.set(child, message);
         const handle = getExternalWorkflowHandle(child.workflowId);

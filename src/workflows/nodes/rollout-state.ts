@@ -30,6 +30,8 @@ export interface RolloutState extends Answers {
   /** `push`: the manifest changed by signal, and the object must follow. `pull`: the object may have changed. */
   objectSync?: 'push' | 'pull';
   publishesChildren: boolean;
+  /** A child has been told `surgeWorkloads`, whatever the strategy says now. */
+  mayHaveSurged?: boolean;
   /** For a lone NodeReplacement: its child's status. */
   nodeStatus?: ReplacementStatus;
   tally: Tally;

@@ -52,7 +52,12 @@ async function settleEndedNodes(run: Rollout): Promise<void> {
   ].filter((entry): entry is { node: QueuedNode; outcome: Outcome } => entry.outcome !== undefined);
   if (ended.length > 0)
     await calls.quick('Record the result', (a) =>
-      a.recordOutcomes({ driver: state.driver, ended, publishes: state.publishesChildren }),
+      a.recordOutcomes({
+        driver: state.driver,
+        ended,
+        publishes: state.publishesChildren,
+        mayHaveSurged: state.mayHaveSurged,
+      }),
     );
 
   for (const { node, outcome } of ended) addToTally(state.tally, node.name, outcome);

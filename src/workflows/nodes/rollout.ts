@@ -58,7 +58,9 @@ async function close(run: Rollout): Promise<void> {
   // A refusal comes before anything is written, and may be for want of the permissions that this needs.
   if (state.opened || outcome.phase === 'Cancelled') {
     // Not local: a workflow task can be lost and run again, and its earlier steps need the gate entry.
-    await calls.irreversible('Remove our taints and record the result', (a) => a.closeRollout(result));
+    await calls.irreversible('Remove our taints and record the result', (a) =>
+      a.closeRollout({ ...result, mayHaveSurged: state.mayHaveSurged }),
+    );
   }
   const uid = bridgedUID();
   if (uid && !state.opened)
