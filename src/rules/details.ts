@@ -1,9 +1,29 @@
 import type { ManagedObject } from '../api/manifest.ts';
-import { markdownTable, markdownText } from './markdown.ts';
+import type { WaitingFor } from '../api/status.ts';
+import { markdownText } from './markdown.ts';
 import { headline, nodesInProgress } from './summary.ts';
 import { shorten, some } from './text.ts';
 
 const MOST_ROWS = 10;
+
+/** The UI also sets type: it would turn 1/5 into a fraction, -- into a dash and (c) into a symbol. */
+function text(raw: string): string {
+  return markdownText(raw)
+    .replace(/(?<=-)-|(?<=\.)\.|\((?=(c|r|tm)\))/gi, '\\$&')
+    .replace(/(?<=\d)\/(?=\d)/g, '\u2060/');
+}
+
+/** The UI gives cells no padding, so an em space keeps the columns apart. */
+function progressTable(rows: string[][]): string {
+  const line = ([state = '', names = '']: string[]): string =>
+    `| ${text(state).replaceAll(' ', '\u00a0')}\u2003 | ${text(names)} |`;
+  return [line(['Progress', 'Nodes']), '| :-- | :-- |', ...rows.map(line)].join('\n');
+}
+
+/** A paragraph, since the UI's pane is too narrow for sentences in a table. */
+function waitParagraph({ reason, object, message, since }: WaitingFor): string {
+  return `**Waiting: ${reason}.** ${text(shorten(`${object} ${message}`, 600))} (since ${text(since)})`;
+}
 
 function progressRows(object: ManagedObject): string[][] {
   const working = nodesInProgress(object)
@@ -55,20 +75,18 @@ function progressRows(object: ManagedObject): string[][] {
   ];
 }
 
-/** The current details that the Temporal UI shows, well within its 20,000 bytes. */
+/** The current details that the Temporal UI shows. */
 export function detailsOf(object: ManagedObject): string {
   const { message, waitingFor, lastSignal } = object.status;
-  const waits = waitingFor
-    .slice(0, MOST_ROWS)
-    .map((wait) => [wait.reason, shorten(`${wait.object} ${wait.message}`, 400), wait.since]);
   const progress = progressRows(object);
   return [
-    `**${markdownText(headline(object))}**`,
-    message && markdownText(shorten(message, 1000)),
-    waits.length > 0 && markdownTable(['Waiting for', 'Why', 'Since'], waits),
-    progress.length > 0 && markdownTable(['Progress', 'Nodes'], progress),
+    `**${text(headline(object))}**`,
+    message && text(shorten(message, 1000)),
+    progress.length > 0 && progressTable(progress),
+    ...waitingFor.slice(0, MOST_ROWS).map(waitParagraph),
+    waitingFor.length > MOST_ROWS && `… and ${waitingFor.length - MOST_ROWS} more in the status query.`,
     lastSignal &&
-      markdownText(
+      text(
         `Last signal: ${lastSignal.name}, ${lastSignal.accepted ? 'accepted' : 'refused'}. ${shorten(lastSignal.reason, 300)}`,
       ),
   ]

@@ -13,12 +13,3 @@ export function markdownText(text: string): string {
     )
     .replace(/@|:(?=\/\/)|#(?=\d)|\bwww(?=\.)/gi, '$&\u2060');
 }
-
-export function markdownTable(headings: string[], rows: string[][]): string {
-  const line = (cells: string[]): string => `| ${cells.join(' | ')} |`;
-  return [
-    line(headings),
-    line(headings.map(() => '---')),
-    ...rows.map((row) => line(row.map(markdownText))),
-  ].join('\n');
-}

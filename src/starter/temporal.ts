@@ -27,7 +27,11 @@ export interface TemporalSettings {
 /** From Temporal's standard variables and profiles. */
 export function temporalSettings(): TemporalSettings {
   try {
-    const { connectionOptions, namespace = 'default' } = loadClientConnectConfig();
+    // CI systems pass a secret that is not set as an empty variable.
+    const set = Object.entries(process.env).filter((pair): pair is [string, string] => !!pair[1]);
+    const { connectionOptions, namespace = 'default' } = loadClientConnectConfig({
+      overrideEnvVars: Object.fromEntries(set),
+    });
     return {
       connectionOptions: { ...connectionOptions, address: connectionOptions.address ?? '127.0.0.1:7233' },
       namespace,

@@ -73,7 +73,7 @@ test.each([
 test("the details fit Temporal's limit, however much is being waited for", () => {
   const wait = { object: 'pod/default/a', reason: 'EvictionRefused', message: '|'.repeat(600), since: 'now' };
   const details = detailsOf(running(Array(100).fill(wait)));
-  expect(details).toContain('| EvictionRefused | pod/default/a \\|');
+  expect(details).toContain('**Waiting: EvictionRefused.** pod/default/a \\|');
   expect(Buffer.byteLength(details)).toBeLessThan(20_000);
 });
 

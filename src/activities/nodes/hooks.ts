@@ -104,8 +104,17 @@ export async function awaitHookJob(scope: Scope, task: JobTask): Promise<Looked<
   }
 }
 
-/** A Job that has ended stays, for its logs. */
-export async function stopHookJob({ kube }: Scope, task: JobTask): Promise<void> {
+/** A Job that has ended stays, for its logs. So does one that `hasSucceeded` by a reboot, if its pod ran. */
+export async function stopHookJob(
+  { kube, watches }: Scope,
+  task: JobTask & { hasSucceeded: boolean },
+): Promise<void> {
+  const { namespace, name } = placeOf(task);
+  if (
+    task.hasSucceeded &&
+    watches.pods.by('job', `${namespace}/${name}`).some(({ phase }) => phase !== 'Pending')
+  )
+    return;
   // Without the right to read Jobs, none was started, and the clean-up must go on.
   const job = await unless(kube.find(JOBS, placeOf(task)), 403);
   if (job && jobState(job).state === 'running')

@@ -71,14 +71,15 @@ function jobTry(
 ): HookTry {
   const { calls, driver, node, bootID } = run;
   const task = { driver, node, cronJob, onNode, occasion, bootID: onNode ? bootID : undefined };
-  let hasStarted = false;
+  let [hasStarted, hasSucceeded] = [false, false];
   return {
     wait: async () => {
       if (!hasStarted) await calls.irreversible("Create the hook's Job", (a) => a.createHookJob(task));
       hasStarted = true;
       await calls.wait("Wait for the hook's Job", (a) => a.awaitHookJob(task));
+      hasSucceeded = true;
     },
-    stop: () => calls.quick("Stop the hook's Job", (a) => a.stopHookJob(task)),
+    stop: () => calls.quick("Stop the hook's Job", (a) => a.stopHookJob({ ...task, hasSucceeded })),
   };
 }
 
