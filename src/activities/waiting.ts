@@ -11,7 +11,7 @@ import type { Scope } from './scope.ts';
 /** With no event, the cache is looked at again this often, for what is due by the clock. */
 const IDLE_MS = 500;
 /** Gathers a burst of events into one look. */
-const GATHER_MS = 5;
+const GATHER_MS = 20;
 const MOST_WAITS = 20;
 
 export interface Source {

@@ -139,7 +139,9 @@ export class ControlPlane {
 
   private run(program: ControlPlaneProgram, args: string[]): Service {
     const logFile = this.file(`${program}.log`);
-    const service = new Service({ program: this.options.programs[program], args, logFile });
+    // Collecting garbage less often trades memory for the few cores that the whole lab shares.
+    const env = { PATH: process.env.PATH, GOGC: '400' };
+    const service = new Service({ program: this.options.programs[program], args, logFile, env });
     this.services.set(program, service);
     return service;
   }

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { parseAllDocuments } from 'yaml';
+import { JOBS } from '../../src/kube/resources.ts';
 import { addApps, allServing, numbered } from '../../src/lab/fleet.ts';
 import { SIMULATE } from '../../src/lab/simulation.ts';
 import { useStage } from '../support/stage.ts';
@@ -58,6 +59,7 @@ test('the kernel patch reboots each drained node once, zone by zone, and returns
     workers.map((name) => ({ name, isEmpty: true, isCordoned: true })),
   );
   expect(patched.sort()).toEqual(workers);
+  expect(await stage.kube.list(JOBS, { namespace: 'node-maintenance' })).toHaveLength(workers.length);
 
   expect(witness.fewestServing.get('web')).toBe(4);
   await allServing(stage.lab, apps);
