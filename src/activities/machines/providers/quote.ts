@@ -22,12 +22,15 @@ function unescaped(text: string): string {
     .trim();
 }
 
+/** Without what indenting, folding and base64's padding add. */
+const compact = (text: string): string => text.replace(/[\s=]/g, '');
+
 /** The base64 of a piece depends on its offset modulo 3, so there are three. */
 function formsOf(secret: string): string[] {
   const bytes = Buffer.from(secret);
   const offsets = bytes.length < PIECE ? [0] : [0, 1, 2];
-  const encoded = offsets.map((offset) => bytes.subarray(offset).toString('base64').replaceAll('=', ''));
-  return [unescaped(secret), ...encoded].filter(Boolean);
+  const encoded = offsets.map((offset) => bytes.subarray(offset).toString('base64'));
+  return [unescaped(secret), ...encoded].map(compact).filter(Boolean);
 }
 
 /** The start of a provider's reply, fit for history: each word that has a piece of a secret is hidden. */
@@ -35,15 +38,18 @@ export function quote(reply: string, secrets: string[]): string {
   const start = reply.trimStart().slice(0, READ);
   // The cut may leave too little of a secret to recognise, so the word that it falls in goes too.
   const text = unescaped(start.length === READ ? start.replace(/\S{1,32}$/, '') : start);
-  const isSecret = new Array<boolean>(text.length).fill(false);
+  const letters = compact(text);
+  const isSecret = new Array<boolean>(letters.length).fill(false);
   for (const form of secrets.flatMap(formsOf)) {
     const size = Math.min(PIECE, form.length);
-    for (let at = 0; at + size <= text.length; at++) {
-      if (form.includes(text.slice(at, at + size))) isSecret.fill(true, at, at + size);
+    for (let at = 0; at + size <= letters.length; at++) {
+      if (form.includes(letters.slice(at, at + size))) isSecret.fill(true, at, at + size);
     }
   }
-  const shown = text.replace(/[^\s"]+/g, (word, at: number) =>
-    SUSPECT.test(word) || isSecret.slice(at, at + word.length).includes(true) ? HIDDEN : word,
-  );
+  const shown = text.replace(/[^\s"]+/g, (word, at: number) => {
+    const from = compact(text.slice(0, at)).length;
+    const hasPiece = isSecret.slice(from, from + compact(word).length).includes(true);
+    return hasPiece || SUSPECT.test(word) ? HIDDEN : word;
+  });
   return shorten(plain(shown.replace(/\[hidden\]([\s"]+\[hidden\])+/g, HIDDEN)), SHOWN);
 }
