@@ -10,7 +10,7 @@ import { UsageError } from '../api/errors.ts';
 
 const KUBERNETES_SERVER = 'kubernetes-server=1.34.3';
 
-/** The conda-forge package, at its pinned version, that has each program. */
+/** The conda-forge package, at its pinned version, that has each program, then any that it needs beside it. */
 const PACKAGES = {
   temporal: 'temporalio-cli=1.7.0',
   etcd: 'etcd=3.4.16',
@@ -20,6 +20,7 @@ const PACKAGES = {
   kubectl: 'kubernetes-client=1.34.3',
   helm: 'kubernetes-helm=4.2.0',
   actionlint: 'actionlint=1.7.12',
+  moto_server: ['moto=5.1.22', 'flask=3.1.3', 'flask-cors=6.0.2'],
 } as const;
 
 export type Program = keyof typeof PACKAGES;
@@ -30,8 +31,12 @@ function toolsFolder(): string {
   return join(process.env.THESEUS_CACHE_DIR ?? envPaths('theseus', { suffix: '' }).cache, 'tools');
 }
 
+function packagesOf(program: Program): string[] {
+  return [PACKAGES[program]].flat();
+}
+
 function prefixOf(program: Program): string {
-  return join(toolsFolder(), PACKAGES[program].replace('=', '-'));
+  return join(toolsFolder(), packagesOf(program).join('_').replaceAll('=', '-'));
 }
 
 /** Written last, so an interrupted installation is never taken for a whole one. */
@@ -42,17 +47,20 @@ function markerOf(program: Program): string {
 async function install(installer: string, program: Program): Promise<void> {
   await mkdir(toolsFolder(), { recursive: true });
   const prefix = prefixOf(program);
+  const packages = packagesOf(program);
   const release = await lock(prefix, { realpath: false, retries: { retries: 1800, factor: 1 } });
   try {
     if (existsSync(markerOf(program))) return;
-    process.stderr.write(`Installing ${PACKAGES[program]} from conda-forge into ${prefix} (needed once)…\n`);
+    process.stderr.write(
+      `Installing ${packages.join(', ')} from conda-forge into ${prefix} (needed once)…\n`,
+    );
     await rm(prefix, { recursive: true, force: true });
     const args = ['create', '--yes', '--prefix', prefix, '--override-channels', '-c', 'conda-forge'];
-    const child = spawn(installer, [...args, PACKAGES[program]], { stdio: ['ignore', 2, 2] });
+    const child = spawn(installer, [...args, ...packages], { stdio: ['ignore', 2, 2] });
     const [code] = (await once(child, 'exit')) as [number | null];
     if (code !== 0) {
       throw new UsageError(
-        `${installer} could not install ${PACKAGES[program]}. Put ${program} on PATH instead.`,
+        `${installer} could not install ${packages.join(', ')}. Put ${program} on PATH instead.`,
       );
     }
     await writeFile(markerOf(program), '');
