@@ -57,8 +57,8 @@ describeWithBrowser('in the Temporal UI', () => {
     await ui.start('rotation-1', 'NodeRollout', EXAMPLE);
     await actor.waitsFor('Approval');
     await ui.open(await handleOf('rotation-1').describe());
-    await ui.shows(/1\/5 nodes done[^]*Waiting: Approval.*after 1 canary node/);
-    expect(await ui.rows()).toEqual([
+    const atCanary = await ui.shows(/1\/5 nodes done[^]*Waiting: Approval.*after 1 canary node/);
+    expect(atCanary).toEqual([
       ['Progress', 'Nodes'],
       ['Done (1)', 'old-1'],
       ['To come (4)', 'old-2, old-3, old-4, old-5'],
@@ -69,8 +69,8 @@ describeWithBrowser('in the Temporal UI', () => {
       code: 0,
     });
     await eventually(async () => expect((await actor.status()).replacementsCompletedCount).toBe(4));
-    await ui.shows(/4\/5 nodes done[^]*Waiting: DisruptionBudget.*default\/on-old-2/);
-    expect(await ui.rows()).toContainEqual(['Evicting', 'old-2']);
+    const atBudget = await ui.shows(/4\/5 nodes done[^]*Waiting: DisruptionBudget.*default\/on-old-2/);
+    expect(atBudget).toContainEqual(['Evicting', 'old-2']);
     const screenshot = process.env.THESEUS_SCREENSHOT;
     if (screenshot) await browser.page.screenshot({ path: screenshot });
 
