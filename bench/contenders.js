@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { EXAMPLE } from '../dist/lab/demos.js';
+import { EXAMPLE } from '../dist/lab/demos/index.js';
 import { CLI } from '../dist/lab/lab.js';
 import { findPrograms } from '../dist/tools/programs.js';
 

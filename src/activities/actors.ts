@@ -2,7 +2,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { type Client, type WorkflowHandle, WorkflowNotFoundError } from '@temporalio/client';
 import { actorId } from '../api/ids.ts';
-import { type ObjectRef, refText } from '../api/kinds.ts';
+import { apiVersionOf, type ObjectRef, refText } from '../api/kinds.ts';
 import { type ApplyRequest, QUERY, SIGNAL, type Verdict } from '../api/messages.ts';
 
 export interface Desk {
@@ -86,4 +86,22 @@ export async function submit(
     if (!verdict.askAgain) return verdict;
     await untilClosed(desk, workflowId);
   }
+}
+
+/** Wakes the keeper of a stored object, and starts it if need be. It reads the object itself. */
+export async function wakeKeeper(
+  { temporal, taskQueue }: Desk,
+  { kind, namespace, name, uid }: ObjectRef & { uid: string },
+  signal: typeof SIGNAL.wake | typeof SIGNAL.objectChanged,
+): Promise<void> {
+  const ref = { kind, namespace, name };
+  await temporal.workflow.signalWithStart(kind, {
+    workflowId: actorId(taskQueue, ref),
+    taskQueue,
+    args: [{ apiVersion: apiVersionOf(kind), kind, metadata: { namespace, name } }],
+    signal,
+    signalArgs: [],
+    memo: { objectUID: uid },
+    staticSummary: refText(ref),
+  });
 }

@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { Context } from '@temporalio/activity';
 import { ApplicationFailure, TemporalFailure } from '@temporalio/common';
+import { messageOf } from '../api/errors.ts';
 import { type Progress, SIGNAL } from '../api/messages.ts';
 import { troubleOf } from './failures.ts';
 import type { Scope, Services } from './scope.ts';
@@ -52,8 +53,7 @@ async function run(services: Services, definition: Definition, input: never): Pr
   } catch (error) {
     context.cancellationSignal.throwIfAborted();
     if (error instanceof TemporalFailure) throw error;
-    const { reason, message } = troubleOf(error);
-    throw ApplicationFailure.retryable(message, reason);
+    throw ApplicationFailure.retryable(messageOf(error), troubleOf(error).reason);
   } finally {
     stopHeartbeat();
   }

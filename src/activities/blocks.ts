@@ -11,7 +11,14 @@ export const BLOCKS: Resource<Block & KubeObject> = {
   plural: 'rolloutblocks',
 };
 
-/** A live read. Blocks are only read, so they count even where their CRD is Shipper's own. */
-export async function readGlobalBlocks(kube: KubeClient): Promise<Block[]> {
-  return (await unless(kube.list(BLOCKS, { namespace: GLOBAL_BLOCK_NAMESPACE }), 404)) ?? [];
+/**
+ * A live read of the global blocks, and those of `namespace`. Blocks are only read, so they count
+ * even where their CRD is Shipper's own.
+ */
+export async function readBlocks(kube: KubeClient, namespace = GLOBAL_BLOCK_NAMESPACE): Promise<Block[]> {
+  const namespaces = [...new Set([GLOBAL_BLOCK_NAMESPACE, namespace])];
+  const lists = await Promise.all(
+    namespaces.map((each) => unless(kube.list(BLOCKS, { namespace: each }), 404)),
+  );
+  return lists.flatMap((blocks) => blocks ?? []);
 }

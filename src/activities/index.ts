@@ -1,5 +1,12 @@
 import { bind, type Bound } from './bind.ts';
 import * as following from './following.ts';
+import { publishKept } from './kept.ts';
+import * as creation from './machines/creation.ts';
+import * as removal from './machines/removal.ts';
+import { applyKept, deleteClass, deleteKept } from './machines/requests.ts';
+import { surveyMachine, surveyPool } from './machines/survey.ts';
+import { sweepOrphans } from './machines/sweep.ts';
+import * as writes from './machines/writes.ts';
 import * as closing from './nodes/closing.ts';
 import { evictPods } from './nodes/drain.ts';
 import * as hooks from './nodes/hooks.ts';
@@ -13,6 +20,7 @@ import * as steps from './nodes/steps.ts';
 import { publishRefusal, publishStatus, storeReplacements, syncObject, tidyObjects } from './nodes/stored.ts';
 import { awaitSuccessor, noteSuccessorOwed } from './nodes/successor.ts';
 import { awaitDetachment } from './nodes/volumes.ts';
+import { checkApplicable, storePassive } from './requests.ts';
 import type { Services } from './scope.ts';
 
 // Workflow histories name these, so a name must stay for as long as a history may use it.
@@ -24,6 +32,18 @@ const definitions = {
   ...steps,
   ...closing,
   ...hooks,
+  ...creation,
+  ...removal,
+  ...writes,
+  checkApplicable,
+  storePassive,
+  applyKept,
+  deleteKept,
+  deleteClass,
+  publishKept,
+  surveyPool,
+  surveyMachine,
+  sweepOrphans,
   syncObject,
   publishStatus,
   publishRefusal,

@@ -1,29 +1,28 @@
 // Our objects in the cluster. Only kinds whose CRD is ours are touched.
-import { createHash } from 'node:crypto';
 import { log } from '@temporalio/activity';
-import { generate } from 'json-merge-patch';
-import { crdName, type Kind, KINDS, type ObjectRef, refOf, refText } from '../api/kinds.ts';
+import { statusFieldsOf } from '../api/crds.ts';
+import { apiVersionOf, crdName, type Kind, KINDS, type ObjectRef, refOf, refText } from '../api/kinds.ts';
+import type { ObjectMeta } from '../api/kubernetes.ts';
+import { ANNOTATION } from '../api/machines/names.ts';
 import type { ManagedObject, Manifest } from '../api/manifest.ts';
 import { KEEP_ANNOTATION, type Named, OVERRIDE_ANNOTATION } from '../api/metadata.ts';
-import { replacementStatusSchema } from '../api/nodes/replacement.ts';
-import { rolloutStatusSchema } from '../api/nodes/rollout.ts';
-import { timestampOf } from '../api/status.ts';
+import { type Notice, timestampOf } from '../api/status.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { hasStatus, retryOnConflict, unless } from '../kube/errors.ts';
 import { EVENTS, type Resource } from '../kube/resources.ts';
 import { eventsBetween } from '../rules/events.ts';
-import { steers, type StoredObject } from '../rules/objects.ts';
+import { bodyOf, steers, type StoredObject } from '../rules/objects.ts';
+import { mergePatch } from '../rules/patches.ts';
 import { canonical } from '../rules/text.ts';
 import { refusal } from './failures.ts';
+import { derivedName } from './names.ts';
 import type { Services } from './scope.ts';
 
-const STATUS_FIELDS = {
-  NodeRollout: Object.keys(rolloutStatusSchema.shape),
-  NodeReplacement: Object.keys(replacementStatusSchema.shape),
-};
-
 /** People add these with kubectl, and a CI job that applies its file again must not take them away. */
-const SET_BY_HAND = [KEEP_ANNOTATION, OVERRIDE_ANNOTATION];
+const SET_BY_HAND = [KEEP_ANNOTATION, OVERRIDE_ANNOTATION, ANNOTATION.onDrainTimeout];
+
+/** Fields of a spec that an autoscaler or a provider fills in. A manifest without one leaves it as it is. */
+const SET_BY_OTHERS = ['replicas', 'providerID'];
 
 export function resourceOf(kind: Kind): Resource<StoredObject> {
   const { group, version, plural } = KINDS[kind];
@@ -53,60 +52,62 @@ export async function listObjects(
   return (await isOurs(services, kind)) ? services.kube.list(resourceOf(kind), { labelSelector }) : [];
 }
 
-/** Creates the object, or gives it this spec. Others' labels and annotations stay. */
-export function storeObject(kube: KubeClient, manifest: Named<Manifest>): Promise<StoredObject> {
+function changeTo(stored: StoredObject, manifest: Manifest): object | undefined {
+  const { labels = {}, annotations = {}, resourceVersion } = stored.metadata;
+  const others = Object.entries(annotations).filter(([key]) => !steers(key) || SET_BY_HAND.includes(key));
+  const metadata = {
+    labels: { ...labels, ...manifest.metadata.labels },
+    annotations: { ...Object.fromEntries(others), ...manifest.metadata.annotations },
+  };
+  const live = Object.entries(stored.spec ?? {}).filter(([field]) => SET_BY_OTHERS.includes(field));
+  const spec = 'spec' in manifest ? { ...Object.fromEntries(live), ...manifest.spec } : undefined;
+  return mergePatch(
+    resourceVersion,
+    { metadata: { labels, annotations }, ...bodyOf(stored) },
+    { metadata, ...bodyOf(manifest), spec },
+  );
+}
+
+/** Creates the object, with `atBirth` in its metadata, or gives it this spec. Others' labels and annotations stay. */
+export function storeObject(
+  kube: KubeClient,
+  manifest: Named<Manifest>,
+  atBirth: object = {},
+): Promise<StoredObject> {
   const [resource, ref] = [resourceOf(manifest.kind), refOf(manifest)];
-  return retryOnConflict(async () => {
+  const write = async (): Promise<StoredObject> => {
     const stored = await kube.find(resource, ref);
-    if (!stored) return kube.create(resource, { namespace: ref.namespace }, manifest);
-    const { labels = {}, annotations = {}, resourceVersion } = stored.metadata;
-    const others = Object.fromEntries(
-      Object.entries(annotations).filter(([key]) => !steers(key) || SET_BY_HAND.includes(key)),
-    );
-    const metadata = {
-      labels: { ...labels, ...manifest.metadata.labels },
-      annotations: { ...others, ...manifest.metadata.annotations },
-    };
-    const patch = generate<object>(
-      { metadata: { labels, annotations }, spec: stored.spec },
-      { metadata, spec: manifest.spec },
-    ) as { metadata?: object } | undefined;
-    return patch
-      ? kube.patch(resource, ref, { ...patch, metadata: { ...patch.metadata, resourceVersion } })
-      : stored;
+    const metadata = { ...manifest.metadata, ...atBirth };
+    if (!stored) return kube.create(resource, { namespace: ref.namespace }, { ...manifest, metadata });
+    const patch = changeTo(stored, manifest);
+    return patch ? kube.patch(resource, ref, patch) : stored;
+  };
+  return retryOnConflict(write).catch((error: unknown) => {
+    // Its namespace is missing, or admission objects.
+    const isLasting =
+      ref.namespace !== undefined && hasStatus(error, 400, 403, 404, 422) && !error.lacksPermission;
+    throw isLasting ? refusal(`${refText(ref)} cannot be stored: ${error.serverMessage}.`) : error;
   });
 }
 
 /** Events are for people to read, so one that cannot be written holds nothing up. */
-async function emitEvents(
+export async function emitEvents(
   kube: KubeClient,
-  stored: StoredObject,
-  object: ManagedObject,
-  before?: ManagedObject,
+  kind: Kind,
+  { metadata: { namespace, name, uid } }: { metadata: Pick<ObjectMeta, 'namespace' | 'name' | 'uid'> },
+  notices: Notice[],
 ): Promise<void> {
-  const {
-    apiVersion,
-    kind,
-    metadata: { name, uid },
-  } = stored;
   const now = timestampOf(Date.now());
-  for (const { key, ...event } of eventsBetween(before, object)) {
-    const suffix = createHash('sha256').update(`${uid} ${key}`).digest('hex').slice(0, 16);
-    const metadata = { name: `${name.slice(0, 200).replace(/[.-]+$/, '')}.${suffix}` };
+  for (const { key, ...event } of notices) {
     const body = {
       ...event,
-      metadata,
-      involvedObject: { apiVersion, kind, name, uid },
+      metadata: { name: derivedName(name, `${uid} ${event.reason} ${key}`) },
+      involvedObject: { apiVersion: apiVersionOf(kind), kind, namespace, name, uid },
       source: { component: 'theseus' },
+      ...{ count: 1, firstTimestamp: now, lastTimestamp: now },
     };
     // Events about cluster-scoped objects live in `default`.
-    await kube
-      .create(
-        EVENTS,
-        { namespace: 'default' },
-        { ...body, count: 1, firstTimestamp: now, lastTimestamp: now },
-      )
-      .catch(() => undefined);
+    await kube.create(EVENTS, { namespace: namespace ?? 'default' }, body).catch(() => undefined);
   }
 }
 
@@ -126,7 +127,7 @@ export async function writeStatus(
   { object, before, uid, resourceVersion }: Publication,
 ): Promise<boolean> {
   const [now, then] = [object.status, before?.status] as (Record<string, unknown> | undefined)[];
-  const changed = STATUS_FIELDS[object.kind].filter(
+  const changed = statusFieldsOf(object.kind).filter(
     (field) => !then || canonical(now?.[field]) !== canonical(then[field]),
   );
   if (changed.length === 0) return true;
@@ -142,7 +143,7 @@ export async function writeStatus(
       404,
     );
   });
-  if (patched) await emitEvents(kube, patched, object, before);
+  if (patched) await emitEvents(kube, object.kind, patched, eventsBetween(before, object));
   return patched !== undefined;
 }
 

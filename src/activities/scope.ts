@@ -1,8 +1,9 @@
 import type { Client } from '@temporalio/client';
-import type { Installation } from '../api/ids.ts';
+import type { Hub, Installation } from '../api/ids.ts';
 import type { Wait } from '../api/status.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Turn } from '../rules/nodes/eviction-pass.ts';
+import type { Target } from './machines/target.ts';
 import type { Watches } from './watches.ts';
 
 /** What the activities of one worker share. */
@@ -10,10 +11,20 @@ export interface Services {
   kube: KubeClient;
   watches: Watches;
   temporal: Client;
+  hub: Hub;
   installation: Installation;
   taskQueue: string;
   /** By the UID of a disruption budget. */
   budgetTurns: Map<string, Turn>;
+  /** The activities that are waiting now, each by its signal. */
+  waiting: Set<AbortSignal>;
+  machines: {
+    target: Target;
+    /** What the URL of a Webhook provider must start with. */
+    allowedUrls: string[];
+    /** The extra groups of bootstrap tokens. */
+    tokenGroups: string[];
+  };
 }
 
 /** What one attempt at an activity has. Its `kube` sends nothing once `signal` has aborted. */

@@ -13,6 +13,9 @@ const IDLE_MS = 500;
 /** Gathers a burst of events into one look. */
 const GATHER_MS = 20;
 const MOST_WAITS = 20;
+/** A worker has more activity slots than this, so that writes and clean-up always find one. */
+export const MOST_WAITING = 500;
+const LONGEST_PACE_MS = 10_000;
 
 export interface Source {
   current: (signal: AbortSignal) => Promise<unknown>;
@@ -82,6 +85,8 @@ export async function waitUntil<T>(scope: Scope, { sources, look, detail }: Wait
     await Promise.all(sources.map((each) => each.current(signal)));
     return look(wake);
   };
+  if (!scope.isLocal && scope.waiting.size >= MOST_WAITING) throw new Error('the worker has too many waits');
+  scope.waiting.add(signal);
   const reporter = new Reporter(scope);
   let wake = (): void => undefined;
   const subscriptions = sources.map((each) => each.subscribe(() => wake()));
@@ -105,6 +110,19 @@ export async function waitUntil<T>(scope: Scope, { sources, look, detail }: Wait
       await delay(pause, undefined, { signal });
     }
   } finally {
+    scope.waiting.delete(signal);
     for (const unsubscribe of subscriptions) unsubscribe();
   }
+}
+
+/** For what has no watch: `look` runs ever less often, and in between its last result or error stands. */
+export function paced<T>(look: () => Promise<Looked<T>>): () => Promise<Looked<T>> {
+  const started = Date.now();
+  let last: { result: Promise<Looked<T>>; at: number } | undefined;
+  return () => {
+    const now = Date.now();
+    if (!last || now - last.at >= Math.min(LONGEST_PACE_MS, (now - started) / 4))
+      last = { result: look(), at: now };
+    return last.result;
+  };
 }

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { fields } from './fields.ts';
-import { type Named, namespacedMetadataSchema } from './metadata.ts';
+import { type Named, namespacedMetadata } from './metadata.ts';
 
 /** A block in this namespace applies everywhere, cluster-scoped kinds included. */
 export const GLOBAL_BLOCK_NAMESPACE = 'rollout-blocks-global';
@@ -13,7 +13,7 @@ export const blockSpecSchema = fields({
 export const blockSchema = fields({
   apiVersion: z.literal('shipper.booking.com/v1alpha1'),
   kind: z.literal('RolloutBlock'),
-  metadata: namespacedMetadataSchema,
+  metadata: namespacedMetadata(),
   spec: blockSpecSchema,
 });
 

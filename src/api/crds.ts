@@ -1,14 +1,19 @@
 // CRDs and JSON Schemas, generated from the zod schemas.
 import { z } from 'zod';
-import { blockSchema, blockSpecSchema, blockStatusSchema } from './blocks.ts';
-import { crdName, type Kind, KINDS } from './kinds.ts';
-import { MANAGED_BY } from './metadata.ts';
+import { blockSpecSchema, blockStatusSchema } from './blocks.ts';
+import { crdName, isKept, type Kind, KINDS, MACHINE_KINDS } from './kinds.ts';
+import { classShape } from './machines/class.ts';
+import { machineSpecSchema, machineStatusSchema } from './machines/machine.ts';
 import {
-  nodeReplacementSpecSchema,
-  replacementSchema,
-  replacementStatusSchema,
-} from './nodes/replacement.ts';
-import { rolloutSchema, rolloutSpecSchema, rolloutStatusSchema } from './nodes/rollout.ts';
+  deploymentSpecSchema,
+  deploymentStatusSchema,
+  setSpecSchema,
+  setStatusSchema,
+} from './machines/pools.ts';
+import { SCHEMAS } from './manifest.ts';
+import { MANAGED_BY } from './metadata.ts';
+import { nodeReplacementSpecSchema, replacementStatusSchema } from './nodes/replacement.ts';
+import { rolloutSpecSchema, rolloutStatusSchema } from './nodes/rollout.ts';
 
 type Column = [name: string, type: string, jsonPath: string, priority?: number];
 type JsonSchema = z.core.JSONSchema.JSONSchema;
@@ -18,13 +23,20 @@ const COMPLETED: Column = ['Completed', 'date', '.status.completionTimestamp'];
 const AGE: Column = ['Age', 'date', '.metadata.creationTimestamp'];
 const WAITING: Column = ['Waiting for', 'string', '.status.waitingFor[0].reason'];
 
-const DEFINITIONS: Record<
-  Kind,
-  { manifest: z.ZodType; spec: z.ZodType; status: z.ZodObject; columns: Column[] }
-> = {
+const READY: Column = ['Ready', 'integer', '.status.readyReplicas'];
+const DESIRED: Column = ['Desired', 'integer', '.spec.replicas'];
+
+interface Definition {
+  /** What stands beside the metadata. */
+  body: z.ZodRawShape;
+  status?: z.ZodObject;
+  isScalable?: true;
+  columns: Column[];
+}
+
+const DEFINITIONS: Record<Kind, Definition> = {
   NodeRollout: {
-    manifest: rolloutSchema,
-    spec: rolloutSpecSchema,
+    body: { spec: rolloutSpecSchema },
     status: rolloutStatusSchema,
     columns: [
       ['Replacements created', 'integer', '.status.replacementsCreatedCount'],
@@ -33,8 +45,7 @@ const DEFINITIONS: Record<
     ],
   },
   NodeReplacement: {
-    manifest: replacementSchema,
-    spec: nodeReplacementSpecSchema,
+    body: { spec: nodeReplacementSpecSchema },
     status: replacementStatusSchema,
     columns: [
       ['Node Pods', 'integer', '.status.nodePodsCount'],
@@ -49,8 +60,7 @@ const DEFINITIONS: Record<
     ],
   },
   RolloutBlock: {
-    manifest: blockSchema,
-    spec: blockSpecSchema,
+    body: { spec: blockSpecSchema },
     status: blockStatusSchema,
     columns: [
       ['Message', 'string', '.spec.message'],
@@ -61,11 +71,45 @@ const DEFINITIONS: Record<
       AGE,
     ],
   },
+  MachineDeployment: {
+    body: { spec: deploymentSpecSchema },
+    status: deploymentStatusSchema,
+    isScalable: true,
+    columns: [
+      ...[READY, DESIRED],
+      ['Up-to-date', 'integer', '.status.updatedReplicas'],
+      ['Available', 'integer', '.status.availableReplicas'],
+      ...[AGE, PHASE, WAITING],
+    ],
+  },
+  MachineSet: {
+    body: { spec: setSpecSchema },
+    status: setStatusSchema,
+    isScalable: true,
+    columns: [DESIRED, ['Current', 'integer', '.status.replicas'], READY, AGE],
+  },
+  Machine: {
+    body: { spec: machineSpecSchema },
+    status: machineStatusSchema,
+    columns: [
+      ['Status', 'string', '.status.currentStatus.phase'],
+      AGE,
+      ['Node', 'string', '.metadata.labels.node'],
+      WAITING,
+      ['ProviderID', 'string', '.spec.providerID', 1],
+    ],
+  },
+  MachineClass: { body: classShape, columns: [['Provider', 'string', '.provider'], AGE] },
 };
+
+export function statusFieldsOf(kind: Kind): string[] {
+  return Object.keys(DEFINITIONS[kind].status?.shape ?? {});
+}
 
 /** The kinds that each job stores. Blocks freeze every job. */
 export const JOB_KINDS = new Map<string, Kind[]>([
   ['nodes', ['NodeRollout', 'NodeReplacement', 'RolloutBlock']],
+  ['machines', [...MACHINE_KINDS, 'RolloutBlock']],
 ]);
 
 /**
@@ -74,23 +118,21 @@ export const JOB_KINDS = new Map<string, Kind[]>([
  * which would select more nodes than were meant.
  */
 function structural(schema: JsonSchema, keepsUnknown: boolean): object {
-  const {
-    type,
-    description,
-    properties,
-    items,
-    additionalProperties,
-    anyOf,
-    required,
-    enum: values,
-  } = schema;
+  const { description, properties, items, additionalProperties, anyOf, required, enum: values } = schema;
+  // Whether null is taken is decided by `keepsUnknown`.
+  const type = [schema.type].flat().find((each) => each !== 'null');
   const within = (part: unknown): object => ({
     ...structural(part as JsonSchema, keepsUnknown),
     ...(keepsUnknown && { nullable: true }),
   });
-  if (anyOf) return { description, 'x-kubernetes-int-or-string': true };
+  // Text that may also be empty is a union as well.
+  const isText = anyOf?.every((option) => option.type === 'string' || option.type === 'null');
+  if (anyOf)
+    return { description, ...(isText ? { type: 'string' } : { 'x-kubernetes-int-or-string': true }) };
   if (type === 'array') return { type, description, items: within(items) };
   if (type !== 'object') return { type, description, enum: keepsUnknown ? values : undefined };
+  if (!properties && !(additionalProperties as JsonSchema).type)
+    return { type, description, 'x-kubernetes-preserve-unknown-fields': true };
   if (!properties) return { type, description, additionalProperties: within(additionalProperties) };
   return {
     type,
@@ -102,23 +144,28 @@ function structural(schema: JsonSchema, keepsUnknown: boolean): object {
 
 export function crdOf(kind: Kind): object {
   const { group, version, plural, shortNames, namespaced } = KINDS[kind];
-  const { spec, status, columns } = DEFINITIONS[kind];
+  const { body, status, isScalable, columns } = DEFINITIONS[kind];
+  const { required, properties: parts = {} } = z.toJSONSchema(z.object(body), { io: 'input' });
+  const startsAsNew = status && 'phase' in status.shape && !isKept({ kind });
   const properties = {
     apiVersion: { type: 'string' },
     kind: { type: 'string' },
     metadata: { type: 'object' },
-    spec: structural(z.toJSONSchema(spec, { io: 'input' }), true),
-    status: {
+    ...Object.fromEntries(
+      Object.entries(parts).map(([name, part]) => [name, structural(part as JsonSchema, true)]),
+    ),
+    status: status && {
       ...structural(z.toJSONSchema(status), false),
-      ...('phase' in status.shape && { default: { phase: 'New' } }),
+      ...(startsAsNew && { default: { phase: 'New' } }),
     },
   };
+  const scale = isScalable && { specReplicasPath: '.spec.replicas', statusReplicasPath: '.status.replicas' };
   const served = {
     name: version,
     served: true,
     storage: true,
-    schema: { openAPIV3Schema: { type: 'object', required: ['spec'], properties } },
-    subresources: { status: {} },
+    schema: { openAPIV3Schema: { type: 'object', required, properties } },
+    subresources: status && { status: {}, scale },
     additionalPrinterColumns: columns.map(([name, type, jsonPath, priority]) => ({
       name,
       type,
@@ -141,6 +188,10 @@ export function crdOf(kind: Kind): object {
 
 /** For editors. */
 export function jsonSchemaOf(kind: Kind): object {
-  const schema = z.toJSONSchema(DEFINITIONS[kind].manifest, { io: 'input', target: 'draft-7' });
-  return { title: kind, ...schema, properties: { ...schema.properties, status: { type: 'object' } } };
+  const schema = z.toJSONSchema(SCHEMAS[kind], { io: 'input', target: 'draft-7' });
+  return {
+    title: kind,
+    ...schema,
+    properties: schema.properties && { ...schema.properties, status: { type: 'object' } },
+  };
 }

@@ -49,3 +49,5 @@ export const labelValue = z
     new RegExp(`^(${LABEL_WORD})?$`),
     'must be at most 63 letters, digits, "-", "_" and ".", with a letter or digit at each end',
   );
+
+export const count = z.int32().min(0, 'must be 0 or more');

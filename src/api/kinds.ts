@@ -7,6 +7,7 @@ export interface KindInfo {
 }
 
 const NAVARCHOS = { group: 'navarchos.pusher.com', version: 'v1alpha1', namespaced: false } as const;
+const GARDENER = { group: 'machine.sapcloud.io', version: 'v1alpha1', namespaced: true } as const;
 
 export const KINDS = {
   NodeRollout: { ...NAVARCHOS, plural: 'noderollouts', shortNames: ['nroll', 'nrolls', 'nr', 'nrs'] },
@@ -18,10 +19,32 @@ export const KINDS = {
     shortNames: ['rb'],
     namespaced: true,
   },
+  MachineDeployment: { ...GARDENER, plural: 'machinedeployments', shortNames: ['mcd'] },
+  MachineSet: { ...GARDENER, plural: 'machinesets', shortNames: ['mcs'] },
+  Machine: { ...GARDENER, plural: 'machines', shortNames: ['mc'] },
+  MachineClass: { ...GARDENER, plural: 'machineclasses', shortNames: ['mcc'] },
 } as const satisfies Record<string, KindInfo>;
 
 export type Kind = keyof typeof KINDS;
 export const KIND_NAMES = Object.keys(KINDS) as Kind[];
+
+/** These need care for ever, so the actor of one that has no owner is a keeper, which never ends. */
+export const KEPT_KINDS = ['MachineDeployment', 'MachineSet', 'Machine'] as const;
+export type KeptKind = (typeof KEPT_KINDS)[number];
+
+/** These have no progress of their own: they are stored, and other kinds read them. */
+const PASSIVE_KINDS = ['RolloutBlock', 'MachineClass'] as const;
+export type PassiveKind = (typeof PASSIVE_KINDS)[number];
+
+export const MACHINE_KINDS = [...KEPT_KINDS, 'MachineClass'] as const;
+
+export function isKept<T extends { kind: Kind }>(object: T): object is T & { kind: KeptKind } {
+  return KEPT_KINDS.some((kind) => kind === object.kind);
+}
+
+export function isPassive<T extends { kind: Kind }>(object: T): object is T & { kind: PassiveKind } {
+  return PASSIVE_KINDS.some((kind) => kind === object.kind);
+}
 
 export interface ObjectRef {
   kind: Kind;

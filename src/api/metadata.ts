@@ -1,5 +1,7 @@
 import { z } from 'zod';
 import { fields, labelKey, labelValue, namespaceName, objectName, suggest } from './fields.ts';
+import type { Labels } from './kubernetes.ts';
+import { explain } from './problems.ts';
 
 export const OUR_PREFIX = 'theseus.dev/';
 export const MANAGED_BY = { 'app.kubernetes.io/managed-by': 'theseus' } as const;
@@ -14,37 +16,40 @@ export const ROLLOUT_ANNOTATION = 'theseus.dev/rollout';
 /** On the same: which of that rollout's selections it belongs to. */
 export const SELECTION_LABEL = 'theseus.dev/selection';
 
-/** The annotations of ours that a manifest may carry, with their values where those are fixed. */
-const MANIFEST_ANNOTATIONS: Record<string, readonly string[] | undefined> = {
-  [PACE_ANNOTATION]: ['true', 'false'],
-  [POOL_ANNOTATION]: undefined,
-  [KEEP_ANNOTATION]: ['true', 'false'],
-};
+/** The annotations of ours that a kind may carry, each with the schema of its value. */
+type Annotations = Record<string, z.ZodType<string>>;
 
-const annotations = z.record(labelKey, z.string()).superRefine((given, context) => {
-  for (const [key, value] of Object.entries(given).filter(([name]) => name.startsWith(OUR_PREFIX))) {
-    const refuse = (message: string): void => context.addIssue({ code: 'custom', path: [key], message });
-    const values = MANIFEST_ANNOTATIONS[key];
-    if (key === ROLLOUT_ANNOTATION) {
-      refuse('marks a NodeReplacement that a rollout made. Apply that rollout instead');
-    } else if (!(key in MANIFEST_ANNOTATIONS)) {
-      refuse(`is not a known annotation. ${suggest(key, Object.keys(MANIFEST_ANNOTATIONS))}`);
-    } else if (values && !values.includes(value)) {
-      refuse(`cannot be ${JSON.stringify(value)}. ${suggest(value, values)}`);
+export const BOOLEAN = z.enum(['true', 'false']);
+
+function annotationsSchema(known: Annotations): z.ZodType<Labels> {
+  const names = Object.keys(known);
+  return z.record(labelKey, z.string()).superRefine((given, context) => {
+    for (const [key, value] of Object.entries(given).filter(([name]) => name.startsWith(OUR_PREFIX))) {
+      const refuse = (message: string): void => context.addIssue({ code: 'custom', path: [key], message });
+      if (key === ROLLOUT_ANNOTATION) {
+        refuse('marks a NodeReplacement that a rollout made. Apply that rollout instead');
+      } else if (!names.includes(key)) {
+        refuse(
+          `is not a known annotation. ${names.length > 0 ? suggest(key, names) : 'This kind takes none.'}`,
+        );
+      } else {
+        for (const { message } of known[key]?.safeParse(value, { error: explain }).error?.issues ?? [])
+          refuse(message);
+      }
     }
-  }
-});
+  });
+}
 
 const ignored = z.unknown().optional();
 
-const metadataFields = fields({
+const metadataShape = {
   name: objectName.optional(),
   generateName: z
     .string()
     .refine((prefix) => objectName.safeParse(`${prefix}xxxxx`).success, 'must be the start of a valid name')
     .optional(),
   labels: z.record(labelKey, labelValue).nullish(),
-  annotations: annotations.nullish(),
+
   namespace: namespaceName.or(z.literal('')).nullish(),
   // What `kubectl get -o yaml` adds.
   uid: ignored,
@@ -57,9 +62,18 @@ const metadataFields = fields({
   ownerReferences: ignored,
   finalizers: ignored,
   selfLink: ignored,
-}).refine((metadata) => metadata.name ?? metadata.generateName, 'needs a name or a generateName');
+};
 
-function desired({ name, generateName, labels, annotations }: z.infer<typeof metadataFields>): Metadata {
+type Given = z.infer<z.ZodObject<typeof metadataShape>> & { annotations?: Labels | null };
+
+function metadataFields(known: Annotations): z.ZodType<Given> {
+  return fields({ ...metadataShape, annotations: annotationsSchema(known).nullish() }).refine(
+    (metadata) => metadata.name ?? metadata.generateName,
+    'needs a name or a generateName',
+  );
+}
+
+function desired({ name, generateName, labels, annotations }: Given): Metadata {
   const kept = Object.entries(annotations ?? {}).filter(([key]) => !key.startsWith('kubectl.kubernetes.io/'));
   return {
     ...(name && { name }),
@@ -70,12 +84,18 @@ function desired({ name, generateName, labels, annotations }: z.infer<typeof met
 }
 
 /** As with kubectl, a namespace on a cluster-scoped kind means nothing. */
-export const metadataSchema = metadataFields.transform(desired);
+export const metadataSchema = metadataFields({
+  [PACE_ANNOTATION]: BOOLEAN,
+  [POOL_ANNOTATION]: z.string(),
+  [KEEP_ANNOTATION]: BOOLEAN,
+}).transform(desired);
 
-export const namespacedMetadataSchema = metadataFields.transform((given): Metadata => ({
-  ...desired(given),
-  ...(given.namespace && { namespace: given.namespace }),
-}));
+export function namespacedMetadata(known: Annotations = {}): z.ZodType<Metadata> {
+  return metadataFields(known).transform((given): Metadata => ({
+    ...desired(given),
+    ...(given.namespace && { namespace: given.namespace }),
+  }));
+}
 
 export interface Metadata {
   name?: string;
@@ -87,14 +107,17 @@ export interface Metadata {
 
 export type Named<T extends { metadata: Metadata }> = T & { metadata: { name: string } };
 
-/** Resolves `generateName`, with the API server's alphabet, which cannot spell words. */
+/** Five characters of the API server's alphabet, which cannot spell words. `random` gives 0 up to 1. */
+export function nameSuffix(random: () => number = Math.random): string {
+  const alphabet = 'bcdfghjklmnpqrstvwxz2456789';
+  return Array.from({ length: 5 }, () => alphabet.charAt(random() * alphabet.length)).join('');
+}
+
+/** Resolves `generateName`. */
 export function named<T extends { metadata: Metadata }>(manifest: T): Named<T> {
   const { metadata } = manifest;
-  const alphabet = 'bcdfghjklmnpqrstvwxz2456789';
-  const suffix = (): string =>
-    Array.from({ length: 5 }, () => alphabet.charAt(Math.random() * alphabet.length)).join('');
   return {
     ...manifest,
-    metadata: { ...metadata, name: metadata.name ?? `${metadata.generateName}${suffix()}` },
+    metadata: { ...metadata, name: metadata.name ?? `${metadata.generateName}${nameSuffix()}` },
   };
 }

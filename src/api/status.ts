@@ -13,6 +13,9 @@ export const WAIT_REASONS = [
   'ClusterUnreachable',
   'Forbidden',
   'Retrying',
+  'ClassUnusable',
+  'ProviderError',
+  'Frozen',
   'RolloutBlocked',
   'OutsideWindow',
   'MaxUnavailable',
@@ -25,6 +28,7 @@ export const WAIT_REASONS = [
   'PodHasNoController',
   'PodPinnedToNode',
   'PodKeepsReturning',
+  'EvictionFailed',
   'DisruptionBudget',
   'EvictionRefused',
   'DoNotDisrupt',
@@ -38,6 +42,12 @@ export const WAIT_REASONS = [
   'Reboot',
   'ReplacementNode',
   'WorkloadNotReady',
+  'MachineUnhealthy',
+  'OrphanInUse',
+  'MachineJoining',
+  'MinReadySeconds',
+  'MachineLeaving',
+  'InstanceStopping',
 ] as const;
 export type WaitReason = (typeof WAIT_REASONS)[number];
 
@@ -48,6 +58,10 @@ export const ROUTINE_WAITS: readonly WaitReason[] = [
   'Pacing',
   'Pausing',
   'CleaningUp',
+  'MachineJoining',
+  'MinReadySeconds',
+  'MachineLeaving',
+  'InstanceStopping',
 ];
 
 /** While one of these is listed, nothing moves until someone acts. */
@@ -72,7 +86,7 @@ const lastSignalSchema = z.object({
 });
 export type LastSignal = z.infer<typeof lastSignalSchema>;
 
-const conditionSchema = z.object({
+export const conditionSchema = z.object({
   type: z.string(),
   status: z.enum(['True', 'False', 'Unknown']),
   reason: z.string(),
@@ -82,7 +96,7 @@ const conditionSchema = z.object({
 });
 export type Condition = z.infer<typeof conditionSchema>;
 
-const phaseSchema = z.enum(['New', 'InProgress', 'Completed', 'Failed', 'Cancelled']);
+export const phaseSchema = z.enum(['New', 'InProgress', 'Completed', 'Failed', 'Cancelled']);
 export type Phase = z.infer<typeof phaseSchema>;
 export type FinalPhase = Exclude<Phase, 'New' | 'InProgress'>;
 
@@ -90,19 +104,38 @@ export function isFinal(phase: Phase): phase is FinalPhase {
   return phase !== 'New' && phase !== 'InProgress';
 }
 
-export const commonStatusShape = {
-  phase: phaseSchema,
+const actorStatusShape = {
   observedGeneration: z.int().optional(),
   /** Which installation acts on the object, and through which workflow. */
   driver: z
     .object({ installation: z.string(), installationId: z.string(), workflowId: z.string() })
     .optional(),
   message: z.string().optional(),
-  completionTimestamp: timestamp.optional(),
-  conditions: z.array(conditionSchema),
   waitingFor: z.array(waitingForSchema),
   lastSignal: lastSignalSchema.optional(),
 };
+
+export const drivenStatusShape = {
+  phase: phaseSchema,
+  ...actorStatusShape,
+  completionTimestamp: timestamp.optional(),
+  conditions: z.array(conditionSchema),
+};
+
+export const keptStatusShape = {
+  ...actorStatusShape,
+  /** By the `pause` control. It is stored so that it outlasts a terminated keeper. */
+  paused: z.boolean().optional(),
+};
+
+/** What becomes a Kubernetes Event. */
+export interface Notice {
+  type: 'Normal' | 'Warning';
+  reason: string;
+  message: string;
+  /** The same for the same occurrence, so that telling it twice makes one Event. */
+  key: string;
+}
 
 export const namedReasonSchema = z.object({ name: z.string(), reason: z.string() });
 export type NamedReason = z.infer<typeof namedReasonSchema>;

@@ -17,6 +17,7 @@ export const NODES = resource<k8s.V1Node>('', 'nodes');
 export const PODS = resource<k8s.V1Pod>('', 'pods');
 export const NAMESPACES = resource<k8s.V1Namespace>('', 'namespaces');
 export const CONFIG_MAPS = resource<k8s.V1ConfigMap>('', 'configmaps');
+export const SECRETS = resource<k8s.V1Secret>('', 'secrets');
 export const SERVICE_ACCOUNTS = resource<k8s.V1ServiceAccount>('', 'serviceaccounts');
 export const CLAIMS = resource<k8s.V1PersistentVolumeClaim>('', 'persistentvolumeclaims');
 export const VOLUMES = resource<k8s.V1PersistentVolume>('', 'persistentvolumes');

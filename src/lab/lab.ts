@@ -9,11 +9,12 @@ import { Service } from '../tools/service.ts';
 import { freePort, LOOPBACK, startTemporalServer } from '../tools/temporal-server.ts';
 import { CONTROL_PLANE_PROGRAMS, ControlPlane } from './control-plane.ts';
 import { SimulatedKubelets } from './kubelets.ts';
+import { SimulatedProvider } from './machine-provider.ts';
 import type { Delays } from './simulation.ts';
 
 export const WHAT_IS_REAL =
   'etcd, kube-apiserver, kube-controller-manager, kube-scheduler and Temporal are real. ' +
-  'The kubelets are simulated: no container runs.';
+  'The kubelets and the machine provider are simulated: no container or machine runs.';
 
 /** The built CLI, found the same way from `src` and from `dist`. */
 export const CLI = fileURLToPath(new URL('../../dist/starter/main.js', import.meta.url));
@@ -31,6 +32,7 @@ export interface LabOptions extends Partial<Delays> {
 export class Lab {
   cluster!: ControlPlane;
   kubelets!: SimulatedKubelets;
+  provider!: SimulatedProvider;
   temporalAddress = '';
   uiAddress = '';
   private readonly stops: (() => unknown)[] = [];
@@ -65,6 +67,9 @@ export class Lab {
       lab.kubelets = new SimulatedKubelets(lab.kube, { podStartMs, podStopMs });
       lab.stops.push(() => lab.kubelets.stop());
       await lab.kubelets.start();
+
+      lab.provider = await new SimulatedProvider(lab.kube).start();
+      lab.stops.push(() => lab.provider.stop());
       return lab;
     } catch (error) {
       await lab.stop();
@@ -87,14 +92,19 @@ export class Lab {
 
   /** A whole environment for a child process, with none of the user's profiles or credentials. */
   get env(): NodeJS.ProcessEnv {
-    return { PATH: process.env.PATH, HOME: this.folder, ...this.variables };
+    return {
+      PATH: process.env.PATH,
+      HOME: this.folder,
+      AWS_EC2_METADATA_DISABLED: 'true',
+      ...this.variables,
+    };
   }
 
   /** Runs `theseus worker` in a process of its own, until the lab stops. */
   async startWorker(args: string[] = [], env: NodeJS.ProcessEnv = {}): Promise<Service> {
     const worker = new Service({
       program: process.execPath,
-      args: [CLI, 'worker', ...args],
+      args: [CLI, 'worker', `--allow-provider-url=${this.provider.url}`, ...args],
       logFile: join(this.folder, `worker-${++this.workerCount}.log`),
       env: { ...this.env, ...env },
     });

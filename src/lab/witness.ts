@@ -1,4 +1,4 @@
-import { toNode } from '../rules/nodes/node.ts';
+import { inService, toNode } from '../rules/nodes/node.ts';
 import type { Lab } from './lab.ts';
 import { isServing, podsOf } from './fleet.ts';
 
@@ -8,6 +8,8 @@ export class Witness {
   readonly cordoned: string[] = [];
   /** The most nodes that were in progress at once, going by their marks. */
   mostInProgress = 0;
+  /** The fewest nodes that were Ready and not cordoned at once. */
+  fewestInService: number;
   /** How many scheduled pods were told to stop. */
   moves = 0;
   /** By app: the fewest pods that were serving at once. */
@@ -22,6 +24,14 @@ export class Witness {
     };
     apps.forEach(count);
     const inProgress = new Set<string>();
+    const serving = new Set(
+      nodes
+        .all()
+        .map(toNode)
+        .filter(inService)
+        .map(({ name }) => name),
+    );
+    this.fewestInService = serving.size;
     this.subscriptions = [
       nodes.subscribe(({ before, after }) => {
         if (after?.spec?.unschedulable && !before?.spec?.unschedulable)
@@ -30,6 +40,9 @@ export class Witness {
         if (after && Object.values(toNode(after).marks).some(({ draining }) => draining))
           inProgress.add(after.metadata.name);
         this.mostInProgress = Math.max(this.mostInProgress, inProgress.size);
+        if (before) serving.delete(before.metadata.name);
+        if (after && inService(toNode(after))) serving.add(after.metadata.name);
+        this.fewestInService = Math.min(this.fewestInService, serving.size);
       }),
       pods.subscribe(({ before, after }) => {
         const wasLive = before?.spec?.nodeName && !before.metadata.deletionTimestamp;

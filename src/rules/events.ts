@@ -1,15 +1,14 @@
 import type { ManagedObject } from '../api/manifest.ts';
-import { isFinal, ROUTINE_WAITS, type WaitReason } from '../api/status.ts';
+import {
+  type Condition,
+  isFinal,
+  type Notice,
+  ROUTINE_WAITS,
+  type WaitingFor,
+  type WaitReason,
+} from '../api/status.ts';
 import { progressText } from './summary.ts';
 import { shorten } from './text.ts';
-
-export interface KubeEvent {
-  type: 'Normal' | 'Warning';
-  reason: string;
-  message: string;
-  /** The same for the same occurrence, so that publishing twice makes one Event. */
-  key: string;
-}
 
 const WARNINGS: WaitReason[] = [
   'NodeFailed',
@@ -20,42 +19,87 @@ const WARNINGS: WaitReason[] = [
   'EvictionRefused',
   'NodeUncordoned',
   'NodeNotReady',
+  'ClassUnusable',
+  'ProviderError',
+  'Frozen',
+  'EvictionFailed',
+  'MachineUnhealthy',
+  'OrphanInUse',
 ];
 
-/** Everything about an object that is worth an Event when it first becomes so. */
-function occurrences(object: ManagedObject): KubeEvent[] {
-  const { phase, message = '', conditions, waitingFor, lastSignal, completionTimestamp } = object.status;
-  const events: KubeEvent[] = [];
-  const add = (isWarning: boolean, reason: string, text: string, key = ''): void =>
-    void events.push({
-      type: isWarning ? 'Warning' : 'Normal',
-      reason,
-      message: shorten(text, 1000),
-      key: `${reason} ${key}`,
-    });
+/** A Machine's conditions are its node's. */
+function conditionsOf(object: ManagedObject): Condition[] {
+  if (object.kind === 'Machine') return [];
+  return (object.kind === 'MachineSet' ? object.status.machineSetCondition : object.status.conditions) ?? [];
+}
 
-  for (const { type, status, reason, message, lastUpdateTime } of conditions) {
-    if (type === 'Accepted' && status === 'False') add(true, reason, message, lastUpdateTime);
-    if (type === 'NodeCordoned' && status === 'True')
-      add(false, reason, 'Cordoned the node.', lastUpdateTime);
-    if (type === 'ReplacementsCreated' && status === 'True') add(false, 'Started', message, lastUpdateTime);
-  }
-  // One for each reason, however many pods share it.
-  for (const wait of waitingFor.filter(({ reason }) => !ROUTINE_WAITS.includes(reason))) {
-    if (events.some(({ reason }) => reason === wait.reason)) continue;
-    const occasion = wait.object.startsWith('pod/') ? '' : wait.since;
-    add(WARNINGS.includes(wait.reason), wait.reason, `${wait.object} ${wait.message}`, occasion);
-  }
+function notice(isWarning: boolean, reason: string, text: string, key = ''): Notice {
+  return {
+    type: isWarning ? 'Warning' : 'Normal',
+    reason,
+    message: shorten(text, 1000),
+    key: `${reason} ${key}`,
+  };
+}
+
+function conditionNotices({ type, status, reason, message, lastUpdateTime }: Condition): Notice[] {
+  const isBadNews =
+    type === 'ReplicaFailure' || (status === 'False' && (type === 'Accepted' || type === 'Progressing'));
+  if (isBadNews) return [notice(true, reason, message, lastUpdateTime)];
+  if (status !== 'True') return [];
+  if (type === 'NodeCordoned') return [notice(false, reason, 'Cordoned the node.', lastUpdateTime)];
+  return type === 'ReplacementsCreated' ? [notice(false, 'Started', message, lastUpdateTime)] : [];
+}
+
+/** One for each reason, however many pods share it. */
+function waitNotices(waitingFor: WaitingFor[]): Notice[] {
+  return waitingFor
+    .filter(
+      (wait) =>
+        !ROUTINE_WAITS.includes(wait.reason) &&
+        wait === waitingFor.find(({ reason }) => reason === wait.reason),
+    )
+    .map(({ object, reason, message, since }) =>
+      notice(
+        WARNINGS.includes(reason),
+        reason,
+        `${object} ${message}`,
+        object.startsWith('pod/') ? '' : since,
+      ),
+    );
+}
+
+/** Everything about an object that is worth an Event when it first becomes so. */
+function occurrences(object: ManagedObject): Notice[] {
+  // Of a Machine, only part of the status is published.
+  const { phase = 'New', message = '', waitingFor = [], lastSignal, observedGeneration } = object.status;
+  const forced = 'forcedMachines' in object.status ? (object.status.forcedMachines ?? []) : [];
+  const events = [
+    ...conditionsOf(object).flatMap(conditionNotices),
+    ...waitNotices(waitingFor),
+    ...forced.map(({ name, reason }) =>
+      notice(true, 'RemovedByForce', `${name} is removed by force, since ${reason}.`, name),
+    ),
+  ];
   if (lastSignal) {
     const { name, accepted, reason, time } = lastSignal;
-    add(!accepted, accepted ? 'SignalAccepted' : 'SignalRefused', `${name}: ${reason}`, `${name} ${time}`);
+    events.push(
+      notice(
+        !accepted,
+        accepted ? 'SignalAccepted' : 'SignalRefused',
+        `${name}: ${reason}`,
+        `${name} ${time}`,
+      ),
+    );
   }
+  const occasion =
+    'completionTimestamp' in object.status ? object.status.completionTimestamp : `${observedGeneration}`;
   if (isFinal(phase))
-    add(phase !== 'Completed', phase, `${message} (${progressText(object)})`, completionTimestamp);
+    events.push(notice(phase !== 'Completed', phase, `${message} (${progressText(object)})`, occasion));
   return events;
 }
 
-export function eventsBetween(before: ManagedObject | undefined, after: ManagedObject): KubeEvent[] {
+export function eventsBetween(before: ManagedObject | undefined, after: ManagedObject): Notice[] {
   const known = new Set((before ? occurrences(before) : []).map(({ key }) => key));
   return occurrences(after).filter(({ key }) => !known.has(key));
 }

@@ -1,8 +1,16 @@
 // Decisions about our objects as they are stored in the cluster.
+import { crdName, type ObjectRef, refText } from '../api/kinds.ts';
 import type { ObjectMeta } from '../api/kubernetes.ts';
-import type { ManagedObject, Problem } from '../api/manifest.ts';
+import { checkManifest, type DrivenObject, type Manifest } from '../api/manifest.ts';
 import { FAILURE } from '../api/messages.ts';
-import { KEEP_ANNOTATION, OUR_PREFIX, OVERRIDE_ANNOTATION, ROLLOUT_ANNOTATION } from '../api/metadata.ts';
+import {
+  KEEP_ANNOTATION,
+  named,
+  OUR_PREFIX,
+  OVERRIDE_ANNOTATION,
+  ROLLOUT_ANNOTATION,
+} from '../api/metadata.ts';
+import { type Problem, problemsText } from '../api/problems.ts';
 import { isFinal } from '../api/status.ts';
 
 /** Nothing about it has been validated yet. */
@@ -11,7 +19,7 @@ export interface StoredObject {
   kind: string;
   metadata: ObjectMeta;
   spec?: unknown;
-  status?: Partial<ManagedObject['status']>;
+  status?: Partial<DrivenObject['status']>;
 }
 
 /** Starts of the label and annotation keys that Argo CD, Flux, Helm, Fleet, Config Sync, kapp and ApplySets set. */
@@ -121,4 +129,35 @@ export function droppedByKubectl({ metadata, spec }: StoredObject): Problem[] {
     // An annotation that is not kubectl's says nothing about the file.
     return [];
   }
+}
+
+export type Desired<T> = { generation?: number } & ({ manifest: T } | { problem: string });
+
+/** What a stored object asks for. The caller knows its kind. */
+export function desiredBy<T extends Manifest>(stored: StoredObject): Desired<T> {
+  const { generation } = stored.metadata;
+  const checked = checkManifest(stored);
+  if (checked.problems) return { generation, problem: problemsText(checked.problems) };
+  const dropped = droppedByKubectl(stored);
+  if (dropped.length > 0) return { generation, problem: problemsText(dropped) };
+  return { generation, manifest: named(checked.value) as T };
+}
+
+/** What stands beside the metadata and the status: `spec`, for all kinds but one. */
+export function bodyOf(object: object): Record<string, unknown> {
+  const envelope = ['apiVersion', 'kind', 'metadata', 'status'];
+  return Object.fromEntries(Object.entries(object).filter(([key]) => !envelope.includes(key)));
+}
+
+/** Why a keeper must leave its object alone, if another one is on record. */
+export function foreignDriver(
+  ref: ObjectRef,
+  { status }: StoredObject,
+  ours: DrivenObject['status']['driver'],
+): string | undefined {
+  const { driver = ours } = status ?? {};
+  if (driver?.installationId === ours?.installationId && driver?.workflowId === ours?.workflowId)
+    return undefined;
+  const release = `kubectl patch ${crdName(ref.kind)} ${ref.name} -n ${ref.namespace} --subresource=status --type=merge -p '{"status":{"driver":null}}'`;
+  return `${refText(ref)} is driven by the workflow ${driver?.workflowId} of ${driver?.installation}. Apply it there. If that installation is gone for good, run: ${release}`;
 }

@@ -1,7 +1,7 @@
 // How many pods of one shape fit on some nodes. An estimate: the scheduler also weighs pod
 // affinity, topology spread, host ports and volume limits, and may preempt.
 import type { Labels, NodeSelectorTerm, RawNode, RawPod, Taint } from '../api/kubernetes.ts';
-import { meets } from './labels.ts';
+import { meets } from '../api/labels.ts';
 
 type PodSpec = NonNullable<RawPod['spec']>;
 type Toleration = NonNullable<PodSpec['tolerations']>[number];

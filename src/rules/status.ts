@@ -1,4 +1,5 @@
 import type { Installation } from '../api/ids.ts';
+import { isKept } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import {
   type Condition,
@@ -22,6 +23,10 @@ export function withCondition(conditions: Condition[], change: ConditionChange, 
   const lastTransitionTime = old?.status === change.status ? old.lastTransitionTime : lastUpdateTime;
   const updated = { ...change, lastUpdateTime, lastTransitionTime };
   return old ? conditions.map((entry) => (entry === old ? updated : entry)) : [...conditions, updated];
+}
+
+export function withoutCondition(conditions: Condition[], type: string): Condition[] {
+  return conditions.filter((condition) => condition.type !== type);
 }
 
 /** The `Accepted` condition: true, or false for a reason. */
@@ -60,6 +65,21 @@ export function mostPressing<T extends Wait>(waits: T[], most: number): T[] {
     .map((wait) => ({ ...wait, message: shorten(wait.message, 600) }));
 }
 
+/** For an object that is paused, or else suspended. */
+export function haltWait(
+  object: string,
+  { isStopping, isPaused }: { isStopping: boolean; isPaused: boolean },
+): Wait {
+  if (isStopping) return { object, reason: 'Pausing', message: 'is stopping its evictions' };
+  return isPaused
+    ? { object, reason: 'Paused', message: 'is paused. Cordons stay, and deadlines have stopped' }
+    : {
+        object,
+        reason: 'Suspended',
+        message: 'is suspended, since the --local command that ran it has left',
+      };
+}
+
 type Listed<Field extends string, T> = Partial<Record<Field, T[]> & Record<`${Field}Count`, number>>;
 
 /** `{evictedPods, evictedPodsCount}`. Both are left out at zero, as the original APIs leave them. */
@@ -73,9 +93,10 @@ export function listed<Field extends string, T>(
 }
 
 /** The last status of a workflow that has closed. One that was terminated still says it is in progress. */
-export function asEnded(object: ManagedObject): ManagedObject {
+export function asEnded<T extends ManagedObject>(object: T): T {
   if (isFinal(object.status.phase)) return object;
-  const message = 'Its workflow was terminated. A worker undoes its cordons and taints.';
+  const sequel = isKept(object) ? 'A worker starts it again.' : 'A worker undoes its cordons and taints.';
+  const message = `Its workflow was terminated. ${sequel}`;
   return { ...object, status: { ...object.status, phase: 'Failed', message, waitingFor: [] } };
 }
 

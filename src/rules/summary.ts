@@ -1,8 +1,9 @@
 // An object's state as a few lines of text, for the `summary` query and the CLI alike.
-import { refOf, refText } from '../api/kinds.ts';
+import { isKept, refOf, refText } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import { ROLLOUT_ANNOTATION } from '../api/metadata.ts';
 import { isFinal, type Wait } from '../api/status.ts';
+import { outlineOf } from './outline.ts';
 import { plain, shellWord, some } from './text.ts';
 
 export function waitText({ object, reason, message }: Wait): string {
@@ -10,38 +11,25 @@ export function waitText({ object, reason, message }: Wait): string {
 }
 
 export function progressText(object: ManagedObject): string {
-  if (object.kind === 'NodeReplacement') {
-    const { evictedPodsCount = 0, nodePodsCount = 0, ignoredPodsCount = 0 } = object.status;
-    return `${evictedPodsCount}/${nodePodsCount - ignoredPodsCount} pods evicted`;
-  }
-  const {
-    replacementsCompletedCount = 0,
-    replacementsCreatedCount = 0,
-    replacementsFailedCount,
-  } = object.status;
-  const failed = replacementsFailedCount ? `, ${replacementsFailedCount} failed` : '';
-  return `${replacementsCompletedCount}/${replacementsCreatedCount} nodes done${failed}`;
+  return outlineOf(object).progress;
 }
 
 export function headline(object: ManagedObject): string {
   return `${refText(refOf(object))}: ${object.status.phase}, ${progressText(object)}`;
 }
 
-export function nodesInProgress(object: ManagedObject): { name: string; step: string }[] {
-  if (object.kind === 'NodeRollout') return object.status.replacementsInProgress ?? [];
-  return object.status.step ? [{ name: object.spec.nodeName, step: object.status.step }] : [];
-}
-
 export function stateLines(object: ManagedObject, mostWaits = 5): string[] {
   const { message, waitingFor } = object.status;
-  const working = nodesInProgress(object).map(({ name, step }) => `${name} (${step})`);
-  const failed = object.kind === 'NodeRollout' ? (object.status.replacementsFailed ?? []) : [];
+  const { working: inProgress, failed } = outlineOf(object);
+  const working = inProgress.map(({ name, step }) => `${name} (${step})`);
+  const forced = 'forcedMachines' in object.status ? (object.status.forcedMachines ?? []) : [];
   const unsaid = failed.filter(({ reason }) => !message?.includes(reason)).slice(0, 5);
   return [
     headline(object),
     ...(message ? [`  ${message}`] : []),
     ...(working.length > 0 ? [`  In progress: ${some(working)}`] : []),
     ...unsaid.map(({ name, reason }) => `  Failed: ${name}: ${reason}`),
+    ...forced.slice(-3).map(({ name, reason }) => `  Removed by force: ${name}, since ${reason}`),
     ...waitingFor.slice(0, mostWaits).map((wait) => `  Waiting: ${waitText(wait)}`),
     ...(waitingFor.length > mostWaits
       ? [`  … and ${waitingFor.length - mostWaits} more in status.waitingFor`]
@@ -56,16 +44,22 @@ export function nextCommands(object: ManagedObject, flags: string[] = []): strin
     object.kind === 'NodeReplacement' ? object.metadata.annotations?.[ROLLOUT_ANNOTATION] : undefined;
   const target = owner ?? refText(refOf(object));
   const command = (...words: string[]): string => ['theseus', ...words, ...flags].map(shellWord).join(' ');
+  const isPaused = waitingFor.some(({ reason }) => ['Paused', 'Pausing', 'Suspended'].includes(reason));
+  const approve = waitingFor.some(({ reason }) => reason === 'Approval') ? [command('approve', target)] : [];
+  if (isKept(object)) {
+    const canUndo = object.kind === 'MachineDeployment' && (object.status.revision ?? 2) > 1;
+    const goOn = command(isPaused || phase === 'Failed' ? 'resume' : 'pause', target);
+    return [...approve, goOn, ...(canUndo ? [command('undo', target)] : []), command('apply', '-f', 'FILE')];
+  }
   if (phase === 'Completed') return [command('apply', '-f', 'FILE', '--again')];
   if (isFinal(phase)) return [command('apply', '-f', 'FILE'), command('delete', target)];
 
   const failedNodes = waitingFor
     .filter(({ reason }) => reason === 'NodeFailed')
     .map((wait) => wait.object.slice(5));
-  const skippable = failedNodes.length > 0 ? failedNodes : nodesInProgress(object).map(({ name }) => name);
-  const isPaused = waitingFor.some(({ reason }) => ['Paused', 'Pausing', 'Suspended'].includes(reason));
+  const skippable = failedNodes.length > 0 ? failedNodes : outlineOf(object).working.map(({ name }) => name);
   return [
-    ...(waitingFor.some(({ reason }) => reason === 'Approval') ? [command('approve', target)] : []),
+    ...approve,
     command(isPaused ? 'resume' : 'pause', target),
     ...skippable.slice(0, 3).map((node) => command('skip', target, node)),
     command('cancel', target),

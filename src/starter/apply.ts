@@ -3,11 +3,11 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { submit } from '../activities/actors.ts';
 import { UsageError } from '../api/errors.ts';
 import { actorId } from '../api/ids.ts';
-import { KINDS, type ObjectRef, refOf, refText } from '../api/kinds.ts';
+import { isKept, isPassive, KINDS, type ObjectRef, refOf, refText } from '../api/kinds.ts';
 import type { ManagedObject, Manifest } from '../api/manifest.ts';
 import { QUERY, type Verdict } from '../api/messages.ts';
-import { named } from '../api/metadata.ts';
-import type { DrivenManifest } from '../api/nodes/driven.ts';
+import { named, type Named } from '../api/metadata.ts';
+import { asOutcomeOf } from '../rules/machines/superseded.ts';
 import { waitText } from '../rules/summary.ts';
 import { EXIT, Exit, type ExitCode } from './exit.ts';
 import { conclude, follow, printObjects } from './follow.ts';
@@ -29,7 +29,7 @@ function statusOf({ temporal, taskQueue }: Session, ref: ObjectRef): Promise<Man
 }
 
 /** The actor answers once it has selected its nodes. If that takes long, says why. */
-async function send(session: Session, manifest: DrivenManifest, again: boolean): Promise<Verdict> {
+async function send(session: Session, manifest: Named<Manifest>, again: boolean): Promise<Verdict> {
   const ref = refOf(manifest);
   const answered = submit(session, ref, { manifest, again }, randomUUID());
   const verdict = await Promise.race([answered, delay(PATIENCE_MS, undefined, { ref: false })]);
@@ -43,7 +43,7 @@ async function send(session: Session, manifest: DrivenManifest, again: boolean):
 }
 
 /** As in kubectl, `-n` fills in a namespace, and must not contradict one. */
-function inNamespace(manifest: Manifest, place: string, flag?: string): Manifest {
+export function inNamespace(manifest: Manifest, place: string, flag?: string): Manifest {
   const { namespace = flag } = manifest.metadata;
   if (!KINDS[manifest.kind].namespaced || flag === undefined) return manifest;
   if (namespace !== flag)
@@ -56,8 +56,8 @@ export async function apply(options: ApplyOptions): Promise<ExitCode> {
   const waits = options.wait ?? options.local;
   const read = await readManifests(options.filename);
   const manifests = read.map(({ manifest, place }) => named(inNamespace(manifest, place, options.namespace)));
-  const blocks = manifests.filter((manifest) => manifest.kind === 'RolloutBlock');
-  const driven = manifests.filter((manifest) => manifest.kind !== 'RolloutBlock');
+  const passive = manifests.filter(isPassive);
+  const driven = manifests.filter((manifest) => !isPassive(manifest));
   const tell = waits || options.output ? note : print;
 
   return withSession(options, async (session) => {
@@ -65,16 +65,16 @@ export async function apply(options: ApplyOptions): Promise<ExitCode> {
     // One manifest is checked as it starts. Of several, none may start if another would be refused.
     if (manifests.length > 1)
       await Promise.all(manifests.map((manifest) => request(session, 'TheseusCheck', { manifest, again })));
-    // Blocks first, so that they hold the rollouts that come with them.
-    for (const block of blocks) {
-      await request(session, block.kind, block);
-      tell(`${refText(refOf(block))}: Stored.`);
+    // These first, so that blocks hold the rollouts that come with them, and pools find their classes.
+    for (const manifest of passive) {
+      const { status } = await request<{ status: { message: string } }>(session, manifest.kind, manifest);
+      tell(`${refText(refOf(manifest))}: ${status.message}`);
     }
     for (const manifest of driven) {
       const ref = refOf(manifest);
       if (!read.some((given) => given.manifest.metadata.name === ref.name)) {
         note(
-          `${refText(ref)} is named by generateName, so each apply makes a new rollout, which drains its nodes again.`,
+          `${refText(ref)} is named by generateName, so each apply makes a new ${isKept(ref) ? 'one, with machines of its own' : 'rollout, which drains its nodes again'}.`,
         );
       }
       await session.drive(ref);
@@ -84,18 +84,20 @@ export async function apply(options: ApplyOptions): Promise<ExitCode> {
       tell(`${refText(ref)}: ${reason}`);
     }
     const refs = driven.map(refOf);
-    if (waits && refs.length > 0)
+    if (waits && refs.length > 0) {
+      const objects = await follow(
+        session,
+        refs.map((ref) => ({ ref, stopsForPerson: true })),
+      );
       return conclude(
         session,
-        await follow(
-          session,
-          refs.map((ref) => ({ ref, stopsForPerson: true })),
-        ),
+        driven.map((manifest, index) => asOutcomeOf(manifest, objects[index] as ManagedObject)),
         options.output,
       );
+    }
     if (options.output)
       printObjects(
-        [...blocks, ...(await Promise.all(refs.map((ref) => statusOf(session, ref))))],
+        [...passive, ...(await Promise.all(refs.map((ref) => statusOf(session, ref))))],
         options.output,
       );
     return EXIT.done;

@@ -4,7 +4,7 @@ import { stateOf, unlessGone, verdictOn } from '../activities/actors.ts';
 import { UsageError } from '../api/errors.ts';
 import { objectName } from '../api/fields.ts';
 import { actorId } from '../api/ids.ts';
-import { type ObjectRef, refText } from '../api/kinds.ts';
+import { isKept, type ObjectRef, refText } from '../api/kinds.ts';
 import type { Control, Verdict } from '../api/messages.ts';
 import { EXIT, type ExitCode } from './exit.ts';
 import { conclude, follow } from './follow.ts';
@@ -65,6 +65,8 @@ export function parsePatch(text: string): unknown {
 
 export function cancel(target: string, options: ControlOptions): Promise<ExitCode> {
   const ref = parseTarget(target, options.namespace);
+  // Cancelling a change to a long-lived object pauses it.
+  if (isKept(ref)) return control('pause', target, undefined, options);
   return withSession(options, async (session) => {
     const handle = handleOf(session, ref);
     const what = `${refText(ref)}: cancel`;
@@ -87,8 +89,21 @@ export function cancel(target: string, options: ControlOptions): Promise<ExitCod
 export function remove(target: string, options: CommonOptions): Promise<ExitCode> {
   const ref = parseTarget(target, options.namespace);
   return withSession(options, async (session) => {
-    await request(session, 'TheseusDelete', ref, 3_600_000);
-    return tell(`${refText(ref)}: delete`, { accepted: true, reason: 'It is gone.' }, options);
+    const deletion = await request<{ isUnderWay?: true; hasOwner?: boolean }>(
+      session,
+      'TheseusDelete',
+      ref,
+      3_600_000,
+    );
+    const accepted = (reason: string): ExitCode =>
+      tell(`${refText(ref)}: delete`, { accepted: true, reason }, options);
+    if (deletion.hasOwner) return accepted('Its pool drains and replaces it.');
+    if (!deletion.isUnderWay) return accepted('It is gone.');
+    await session.drive(ref);
+    const objects = await follow(session, [{ ref, stopsForPerson: true }]);
+    return objects.every(({ status }) => status.phase === 'Completed')
+      ? accepted('It is gone.')
+      : conclude(session, objects, options.output);
   });
 }
 

@@ -1,7 +1,7 @@
 import { stateOf } from '../activities/actors.ts';
 import type { Found, Listing } from '../activities/nodes/lookup.ts';
 import { actorId } from '../api/ids.ts';
-import { type ObjectRef, refOf, refText } from '../api/kinds.ts';
+import { isPassive, type ObjectRef, refOf, refText } from '../api/kinds.ts';
 import { QUERY } from '../api/messages.ts';
 import { isFinal } from '../api/status.ts';
 import { progressText, summary } from '../rules/summary.ts';
@@ -25,6 +25,7 @@ async function find(session: Session, ref: ObjectRef): Promise<Found> {
 
 function rowOf(object: Found['object']): string[] {
   if (object.kind === 'RolloutBlock') return [refText(refOf(object)), 'Blocking', object.spec.message, ''];
+  if (object.kind === 'MachineClass') return [refText(refOf(object)), 'Stored', object.provider, ''];
   const [wait] = object.status.waitingFor;
   return [
     refText(refOf(object)),
@@ -48,7 +49,7 @@ export function get(
     if (filter?.name) {
       const { object } = await find(session, { ...filter, name: filter.name });
       if (output) printData(object, output);
-      else if (object.kind === 'RolloutBlock') print(...table([rowOf(object)]));
+      else if (isPassive(object)) print(...table([rowOf(object)]));
       else print(...summary(object, session.flags).split('\n'));
       return EXIT.done;
     }
@@ -71,8 +72,7 @@ export function watch(target: string, options: CommonOptions): Promise<ExitCode>
   const ref = parseTarget(target, options.namespace);
   return withSession(options, async (session) => {
     const { object, workflowId } = await find(session, ref);
-    if (object.kind === 'RolloutBlock')
-      throw new Exit(EXIT.badInput, 'A RolloutBlock has no progress to watch.');
+    if (isPassive(object)) throw new Exit(EXIT.badInput, `A ${object.kind} has no progress to watch.`);
     if (isFinal(object.status.phase)) return conclude(session, [object], options.output);
     if (!workflowId || (object.status.phase === 'New' && ref.kind === 'NodeReplacement')) {
       throw new Exit(

@@ -21,7 +21,7 @@ async function withLab(use: (lab: Lab, signal: AbortSignal) => Promise<ExitCode>
 }
 
 export async function runDemo(job: string): Promise<ExitCode> {
-  const { DEMOS } = await import('../lab/demos.ts');
+  const { DEMOS } = await import('../lab/demos/index.ts');
   const demo = DEMOS.get(job);
   if (!demo) throw new UsageError(`There is no demo "${job}". ${suggest(job, [...DEMOS.keys()])}`);
   return withLab(async (lab) => {
@@ -34,14 +34,16 @@ export async function runDemo(job: string): Promise<ExitCode> {
 
 export function runLab(): Promise<ExitCode> {
   return withLab(async (lab, signal) => {
-    const { EXAMPLE, seedExampleFleet } = await import('../lab/demos.ts');
-    note(await seedExampleFleet(lab));
+    const { EXAMPLE, POOL_EXAMPLE, seedExampleClasses, seedExampleFleet } =
+      await import('../lab/demos/index.ts');
+    note(await seedExampleFleet(lab), await seedExampleClasses(lab));
     print(
       `# Temporal UI: ${lab.uiAddress}`,
       ...Object.entries(lab.variables).map(([name, value]) => `export ${name}=${shellWord(value)}`),
     );
     note(
       `A worker is running. With those variables, try: theseus apply -f ${shellWord(EXAMPLE)} --wait`,
+      `or: theseus apply -f ${shellWord(POOL_EXAMPLE)} --wait`,
       'Ctrl-C stops the lab.',
     );
     return whenAborted(signal);

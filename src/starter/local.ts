@@ -5,21 +5,23 @@ import type { Client } from '@temporalio/client';
 import { stateOf, unlessGone } from '../activities/actors.ts';
 import { messageOf, UnreachableError } from '../api/errors.ts';
 import { actorId, type Hub } from '../api/ids.ts';
-import { type ObjectRef, refText } from '../api/kinds.ts';
+import { isKept, type ObjectRef, refText } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import { QUERY, SIGNAL } from '../api/messages.ts';
 import type { Driver } from '../api/nodes/coordination.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/config.ts';
+import { outlineOf } from '../rules/outline.ts';
 import { shellWord, some } from '../rules/text.ts';
 import type * as WorkerLayer from '../worker/index.ts';
+import type { MachineOptions } from '../worker/worker.ts';
 import { note } from './output.ts';
 import { connect, type TemporalSettings } from './temporal.ts';
 
 const JOIN_TIMEOUT_MS = 60_000;
 const SUSPEND_TIMEOUT_MS = 15_000;
 
-type Options = ClusterChoice & { taskQueue: string };
+type Options = ClusterChoice & MachineOptions & { taskQueue: string };
 type Running = Pick<Driver, 'rollout' | 'workflowId'>;
 
 interface Place {
@@ -170,6 +172,7 @@ export class LocalTemporal {
       temporal,
       taskQueue: options.taskQueue,
       isLocal: true,
+      machines: options,
       retentionMs: Infinity,
       log,
     });
@@ -187,14 +190,20 @@ export class LocalTemporal {
     );
   }
 
-  /** This installation's rollouts that may have marks in the cluster. */
+  /** This installation's rollouts that may have marks in the cluster, and its keepers. */
   private async running(): Promise<Running[]> {
     const { layer, kube } = this.place;
-    const [{ id }, gate] = await Promise.all([
+    const [{ id }, gate, kept] = await Promise.all([
       layer.identifyInstallation(this.temporal, '', true),
       layer.readGate(kube),
+      layer.listKept(kube),
     ]);
-    return gate.rollouts.filter(({ installation }) => installation.id === id);
+    return [
+      ...gate.rollouts.filter(({ installation }) => installation.id === id),
+      ...kept
+        .filter(({ installationId }) => installationId === id)
+        .map(({ ref, workflowId }) => ({ rollout: ref, workflowId })),
+    ];
   }
 
   /** True when it is not running, or is doing nothing. */
@@ -213,6 +222,20 @@ export class LocalTemporal {
     });
   }
 
+  private async tellOfKept(workflowId: string, name: string, resume: string): Promise<void> {
+    const object = await this.temporal.workflow.getHandle(workflowId).query<ManagedObject>(QUERY.status);
+    const leaving = outlineOf(object).working.filter(({ step }) => step === 'Terminating');
+    const cordoned =
+      some(
+        leaving.map((machine) => machine.name),
+        50,
+      ) || 'no machine';
+    note(
+      `${name} is suspended, so nothing repairs it. Cordoned and unfinished: ${cordoned}.`,
+      `  To go on: ${resume}`,
+    );
+  }
+
   /** Stops evictions and deadlines, and withdraws queued nodes, so that nothing runs out while nobody is here. */
   private async suspendAndTell(): Promise<void> {
     const { layer, kube } = this.place;
@@ -225,12 +248,17 @@ export class LocalTemporal {
     await Promise.all((await stoppable()).map(({ workflowId }) => this.suspend(workflowId)));
     const suspended = await stoppable();
     const nodes = suspended.length > 0 ? await layer.listNodes(kube) : [];
-    for (const rollout of suspended.map((entry) => refText(entry.rollout))) {
+    for (const { rollout: ref, workflowId } of suspended) {
+      const rollout = refText(ref);
+      const command = (verb: string): string =>
+        ['theseus', verb, rollout, ...this.flags].map(shellWord).join(' ');
+      if (isKept(ref)) {
+        if (this.driven.has(workflowId)) await this.tellOfKept(workflowId, rollout, command('resume'));
+        continue;
+      }
       const cordoned = nodes
         .filter((node) => node.unschedulable && node.marks[rollout]?.draining)
         .map(({ name }) => name);
-      const command = (verb: string): string =>
-        ['theseus', verb, rollout, ...this.flags].map(shellWord).join(' ');
       note(
         `${rollout} is suspended. Cordoned and unfinished: ${some(cordoned, 50) || 'no node'}.`,
         `  To go on:   ${command('resume')}`,

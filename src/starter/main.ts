@@ -8,6 +8,7 @@ import { printCrds, printSchema } from './crds.ts';
 import { EXIT, type ExitCode, exitFor } from './exit.ts';
 import { get, watch } from './get.ts';
 import { runDemo, runLab } from './lab-commands.ts';
+import { addMachineOptions } from './machine-options.ts';
 import { note } from './output.ts';
 import { plan, type PlanOptions } from './plan.ts';
 import type { CommonOptions } from './session.ts';
@@ -25,7 +26,7 @@ function exitingWith<Args extends unknown[]>(command: (...args: Args) => ExitCod
 }
 
 function clusterCommand(usage: string, description: string, when = ''): Command {
-  return program
+  const command = program
     .command(usage)
     .description(description)
     .addOption(
@@ -35,6 +36,7 @@ function clusterCommand(usage: string, description: string, when = ''): Command 
     )
     .option('--kubeconfig <file>', `kubeconfig file${when}`)
     .option('--context <name>', `kubeconfig context${when}`);
+  return addMachineOptions(command, when);
 }
 
 function clientCommand(usage: string, description: string, formats = ['json', 'yaml']): Command {
@@ -113,8 +115,13 @@ controlCommand('configure <kind/name> <patch>', 'change a running strategy with 
     control('configure', target, parsePatch(patch), options),
   ),
 );
-controlCommand('cancel <kind/name>', 'stop, and undo our cordons and taints').action(exitingWith(cancel));
-clientCommand('delete <kind/name>', 'cancel an object if it runs, and forget it').action(exitingWith(remove));
+controlCommand(
+  'cancel <kind/name>',
+  'stop a rollout and undo its cordons and taints, or pause a pool',
+).action(exitingWith(cancel));
+clientCommand('delete <kind/name>', 'cancel a rollout and forget it, or drain and remove machines').action(
+  exitingWith(remove),
+);
 clientCommand('unlock <node>', 'release a gate entry whose installation is gone').action(exitingWith(unlock));
 
 program

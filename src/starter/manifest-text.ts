@@ -16,7 +16,8 @@ import {
   type YAMLMap,
 } from 'yaml';
 import { messageOf } from '../api/errors.ts';
-import { checkManifest, isMapping, type Manifest, problemText } from '../api/manifest.ts';
+import { checkManifest, type Manifest } from '../api/manifest.ts';
+import { isMapping, problemText } from '../api/problems.ts';
 import { plain, shorten } from '../rules/text.ts';
 
 export interface Parsed {

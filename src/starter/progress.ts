@@ -1,7 +1,8 @@
 import { refOf, refText } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import { isFinal, ROUTINE_WAITS, type WaitingFor } from '../api/status.ts';
-import { headline, nodesInProgress, stateLines, waitText } from '../rules/summary.ts';
+import { outlineOf } from '../rules/outline.ts';
+import { headline, stateLines, waitText } from '../rules/summary.ts';
 import { note } from './output.ts';
 
 /** In a log, these are worth a line only once they have lasted. */
@@ -32,7 +33,7 @@ function plainProgress(): Progress {
     const key = refText(refOf(object));
     const lines = [
       headline(object),
-      ...nodesInProgress(object).map(({ name, step }) => `${name}: ${step}`),
+      ...outlineOf(object).working.map(({ name, step }) => `${name}: ${step}`),
       ...object.status.waitingFor
         .filter(isWorthALine)
         .slice(0, MOST_WAITS)

@@ -4,12 +4,14 @@ import { UsageError } from '../api/errors.ts';
 import { DEFAULT_TASK_QUEUE, type Hub } from '../api/ids.ts';
 import type { ObjectRef } from '../api/kinds.ts';
 import type { ClusterChoice } from '../kube/config.ts';
+import type { MachineOptions } from '../worker/worker.ts';
 import { EXIT, Exit, interruption, whenAborted } from './exit.ts';
 import { LocalTemporal } from './local.ts';
+import { machineFlags } from './machine-options.ts';
 import type { Format } from './output.ts';
 import { connect, findHub, temporalSettings } from './temporal.ts';
 
-export interface CommonOptions extends ClusterChoice {
+export interface CommonOptions extends ClusterChoice, MachineOptions {
   taskQueue: string;
   local?: boolean;
   namespace?: string;
@@ -27,11 +29,13 @@ export interface Session extends Desk {
   drive: (ref: ObjectRef) => Promise<void>;
 }
 
-function flagsOf({ taskQueue, local, kubeconfig, context }: CommonOptions): string[] {
+function flagsOf(options: CommonOptions): string[] {
+  const { taskQueue, local, kubeconfig, context } = options;
   return [
     ...(local ? ['--local'] : []),
     ...(kubeconfig ? ['--kubeconfig', kubeconfig] : []),
     ...(context ? ['--context', context] : []),
+    ...machineFlags(options),
     ...(taskQueue === DEFAULT_TASK_QUEUE ? [] : ['--task-queue', taskQueue]),
   ];
 }
@@ -66,6 +70,9 @@ export async function withSession<T>(
       '--kubeconfig and --context need --local. Otherwise the worker of --task-queue decides the cluster.',
     );
   }
+  const [workerFlag] = machineFlags(options);
+  if (!options.local && workerFlag)
+    throw new UsageError(`${workerFlag} needs --local. Otherwise give it to the worker.`);
   const signal = limitOf(options);
   const flags = flagsOf(options);
   const local = options.local ? await LocalTemporal.open(options, flags) : undefined;

@@ -1,9 +1,10 @@
 import type { Logger } from 'pino';
 import { BLOCKS } from '../activities/blocks.ts';
 import type { Services } from '../activities/scope.ts';
-import { crdName, type Kind, KIND_NAMES } from '../api/kinds.ts';
+import { crdName, type Kind, MACHINE_KINDS } from '../api/kinds.ts';
 import { Informer } from '../kube/informer.ts';
 import { GateBridge } from './gate-bridge.ts';
+import { KeeperBridge } from './keeper-bridge.ts';
 import { ObjectBridge } from './object-bridge.ts';
 
 export interface BridgeOptions {
@@ -18,33 +19,44 @@ interface Stoppable {
   stop: () => void;
 }
 
+interface Part {
+  kinds: readonly Kind[];
+  start: () => Stoppable;
+  running?: Stoppable;
+}
+
 /** Starts waking workflows when the cluster changes. Returns how to stop. */
 export function startBridge(services: Services, options: BridgeOptions): () => void {
   const gate = new GateBridge(services, options.log);
-  const watching = new Map<Kind, Stoppable | undefined>();
-  const watch = (kind: Kind): Stoppable | undefined => {
-    if (kind !== 'RolloutBlock')
-      return options.isLocal ? undefined : new ObjectBridge(kind, services, options);
+  let keepers: KeeperBridge | undefined;
+  const watchBlocks = (): Stoppable => {
     const blocks = new Informer(services.kube, { resource: BLOCKS, view: () => true });
-    blocks.subscribe(() => gate.wakeAll());
+    blocks.subscribe(() => [gate, keepers].forEach((bridge) => bridge?.wakeAll()));
     return blocks;
   };
+  const driven = (options.isLocal ? [] : (['NodeRollout', 'NodeReplacement'] as const)).map((kind): Part => ({
+    kinds: [kind],
+    start: () => new ObjectBridge(kind, services, options),
+  }));
+  const parts: Part[] = [
+    ...driven,
+    { kinds: ['RolloutBlock'], start: watchBlocks },
+    { kinds: MACHINE_KINDS, start: () => (keepers = new KeeperBridge(services, options)) },
+  ];
 
-  // A kind is watched for as long as its CRD is ours, so installing one needs no restart.
+  // Kinds are watched for as long as their CRDs are ours, so installing one needs no restart.
   const { crds } = services.watches;
   const follow = (): void => {
-    for (const kind of KIND_NAMES) {
-      const isOurs = crds.get(crdName(kind))?.isEstablished === true;
-      if (isOurs === watching.has(kind)) continue;
-      watching.get(kind)?.stop();
-      if (isOurs) watching.set(kind, watch(kind));
-      else watching.delete(kind);
+    for (const part of parts) {
+      const isOurs = part.kinds.every((kind) => crds.get(crdName(kind))?.isEstablished);
+      if (!isOurs) part.running?.stop();
+      part.running = isOurs ? (part.running ?? part.start()) : undefined;
     }
   };
   const unsubscribe = crds.subscribe(follow);
   follow();
   return () => {
     unsubscribe();
-    for (const each of [gate, ...watching.values()]) each?.stop();
+    for (const each of [gate, ...parts.map(({ running }) => running)]) each?.stop();
   };
 }

@@ -89,6 +89,7 @@ export class GateBridge {
     const controlPlane = claim?.controlPlane ? this.services.watches.nodes.by('role', 'control-plane') : [];
     return JSON.stringify([
       gate.nodes.filter((node) => node.runId !== runId),
+      gate.drains,
       gate.rollouts.flatMap((other) => (other.runId === runId ? [] : (other.claim ?? []))),
       controlPlane.filter(({ ready }) => !ready).map(({ uid }) => uid),
     ]);

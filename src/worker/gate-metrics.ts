@@ -7,6 +7,7 @@ import type { Services } from '../activities/scope.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import { QUERY } from '../api/messages.ts';
 import { WAIT_REASONS, type WaitingFor } from '../api/status.ts';
+import { inProgress, installationOf } from '../rules/nodes/gate.ts';
 
 const INTERVAL_MS = 5000;
 
@@ -37,7 +38,9 @@ export function sampleGate(services: Services, meter: MetricMeter): () => void {
     const gate = (await watches.gate.current(signal)).get(GATE.name, GATE.namespace);
     const ours = (gate?.rollouts ?? []).filter((entry) => entry.installation.id === installation.id);
     rollouts.set(ours.length);
-    nodes.set((gate?.nodes ?? []).filter((entry) => entry.installation === installation.id).length);
+    nodes.set(
+      (gate ? inProgress(gate) : []).filter((entry) => installationOf(entry) === installation.id).length,
+    );
     const all = await waitsOf(
       services,
       ours.map(({ workflowId }) => workflowId),

@@ -1,17 +1,16 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { unlessGone } from '../activities/actors.ts';
 import { entryFor, GATE } from '../activities/nodes/gate-store.ts';
-import { desiredBy } from '../activities/nodes/stored.ts';
 import { resourceOf, writeStatus } from '../activities/objects.ts';
 import type { Services } from '../activities/scope.ts';
 import { messageOf } from '../api/errors.ts';
 import { actorId } from '../api/ids.ts';
 import { type ObjectRef, refText } from '../api/kinds.ts';
-import type { ManagedObject } from '../api/manifest.ts';
+import type { DrivenObject } from '../api/manifest.ts';
 import { FAILURE, SIGNAL } from '../api/messages.ts';
 import { SELECTION_LABEL } from '../api/metadata.ts';
 import { Informer } from '../kube/informer.ts';
-import { expiryOf, isInherited, needsRun, steers, type StoredObject } from '../rules/objects.ts';
+import { desiredBy, expiryOf, isInherited, needsRun, steers, type StoredObject } from '../rules/objects.ts';
 import { accepted, withCondition, withEnding } from '../rules/status.ts';
 import { canonical } from '../rules/text.ts';
 import type { BridgeOptions } from './bridge.ts';
@@ -35,7 +34,7 @@ export class ObjectBridge {
   private isLooking = false;
 
   constructor(
-    private readonly kind: ManagedObject['kind'],
+    private readonly kind: DrivenObject['kind'],
     private readonly services: Services,
     private readonly options: BridgeOptions,
   ) {
@@ -143,7 +142,7 @@ export class ObjectBridge {
       waitingFor: [],
     };
     await writeStatus(this.services.kube, {
-      object: { ...stored, status } as ManagedObject,
+      object: { ...stored, status } as DrivenObject,
       uid: stored.metadata.uid,
       resourceVersion: stored.metadata.resourceVersion,
     });

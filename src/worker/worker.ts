@@ -3,11 +3,13 @@ import type { Client } from '@temporalio/client';
 import { NativeConnection, type NativeConnectionOptions, Runtime, Worker } from '@temporalio/worker';
 import { HEARTBEAT_INTERVAL_MS } from '../activities/bind.ts';
 import { createActivities } from '../activities/index.ts';
+import { Target } from '../activities/machines/target.ts';
 import type { Services } from '../activities/scope.ts';
+import { MOST_WAITING } from '../activities/waiting.ts';
 import { Watches } from '../activities/watches.ts';
 import type { Hub } from '../api/ids.ts';
-import type { KubeClient } from '../kube/client.ts';
-import { MOST_IN_PROGRESS } from '../rules/nodes/selection.ts';
+import { KubeClient } from '../kube/client.ts';
+import { Connection } from '../kube/connection.ts';
 import { type BridgeOptions, startBridge } from './bridge.ts';
 import { sampleGate } from './gate-metrics.ts';
 import { claimTaskQueue, identifyInstallation } from './identity.ts';
@@ -16,7 +18,15 @@ import { recordRequests } from './requests.ts';
 
 const BUNDLE = fileURLToPath(new URL('../../dist/workflows.bundle.js', import.meta.url));
 
+export interface MachineOptions {
+  /** The cluster that the nodes of machines join, if it is not the hub. */
+  targetKubeconfig?: string;
+  allowProviderUrl?: string[];
+  bootstrapTokenGroup?: string[];
+}
+
 export interface WorkerOptions extends BridgeOptions {
+  machines: MachineOptions;
   kube: KubeClient;
   hub: Hub;
   temporal: Client;
@@ -33,14 +43,25 @@ export interface RunningWorker {
   stop: () => Promise<void>;
 }
 
+function targetOf({ kube, hub, machines: { targetKubeconfig } }: WorkerOptions, watches: Watches): Target {
+  if (targetKubeconfig === undefined) return new Target(kube, watches, hub.uid);
+  const other = new KubeClient(new Connection({ kubeconfig: targetKubeconfig }));
+  return new Target(other, new Watches(other));
+}
+
 export async function startWorker(options: WorkerOptions): Promise<RunningWorker> {
   const { kube, hub, temporal, connectionOptions, taskQueue, log } = options;
+  const watches = new Watches(kube);
+  const target = targetOf(options, watches);
   const installation = await identifyInstallation(temporal, connectionOptions.address, options.isLocal);
   await claimTaskQueue(temporal, taskQueue, hub);
 
   const meter = Runtime.instance().metricMeter;
-  const watches = new Watches(kube);
-  const services: Services = { kube, watches, temporal, installation, taskQueue, budgetTurns: new Map() };
+  const { allowProviderUrl: allowedUrls = [], bootstrapTokenGroup: tokenGroups = [] } = options.machines;
+  const services: Services = {
+    ...{ kube, watches, temporal, hub, installation, taskQueue, budgetTurns: new Map(), waiting: new Set() },
+    machines: { target, allowedUrls, tokenGroups },
+  };
   const connection = await NativeConnection.connect(connectionOptions);
   const worker = await Worker.create({
     connection,
@@ -49,19 +70,19 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
     workflowBundle: { codePath: BUNDLE },
     activities: createActivities(services),
     interceptors: { activity: [recordMilestones(log, meter)] },
-    // A node in progress has one wait at most, so the rest are always there for writes and clean-up.
-    maxConcurrentActivityTaskExecutions: MOST_IN_PROGRESS + 100,
-    maxCachedWorkflows: MOST_IN_PROGRESS + 100,
+    maxConcurrentActivityTaskExecutions: MOST_WAITING + 200,
+    maxCachedWorkflows: MOST_WAITING + 100,
     maxHeartbeatThrottleInterval: HEARTBEAT_INTERVAL_MS,
     // How long a lost worker keeps its workflows from the others.
     stickyQueueScheduleToStartTimeout: '2s',
     shutdownForceTime: '25s',
   });
   const stops = [recordRequests(kube.connection, log, meter), startBridge(services, options)];
+  if (target.kube !== kube) stops.push(recordRequests(target.kube.connection, log, meter));
   if (options.exportsMetrics) stops.push(sampleGate(services, meter));
   const ended = worker.run().finally(async () => {
     for (const stop of stops) stop();
-    watches.stop();
+    for (const each of [watches, target.watches]) each.stop();
     await connection.close();
   });
   log.info(

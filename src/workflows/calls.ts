@@ -2,6 +2,7 @@
 import {
   type ActivityOptions,
   CancellationScope,
+  condition,
   defineSignal,
   isCancellation,
   proxyActivities,
@@ -10,8 +11,8 @@ import {
   sleep,
 } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.ts';
-import { isMapping } from '../api/manifest.ts';
 import { type Looked, type Progress, SIGNAL } from '../api/messages.ts';
+import { isMapping } from '../api/problems.ts';
 import { WAIT_REASONS, type Wait, type WaitingFor } from '../api/status.ts';
 import { withSince } from '../rules/status.ts';
 import { applicationFailureIn, explain } from './failures.ts';
@@ -48,11 +49,24 @@ export function regular(
 }
 
 /** What to show for a failure that is worth retrying. Throws any other. */
-function troubleIn(error: unknown, summary: string): Wait[] {
+export function troubleIn(error: unknown, summary: string): Wait[] {
   const failure = applicationFailureIn(error);
   if (isCancellation(error) || failure?.nonRetryable) throw error;
   const reason = WAIT_REASONS.find((known) => known === failure?.type) ?? 'Retrying';
   return [{ object: 'cluster', reason, message: `${summary}: ${explain(error)}` }];
+}
+
+/**
+ * One try, for a keeper's turn: by the time that a retry got through, the decision behind it could be
+ * stale. It is local, unless it is `irreversible` or too long for that.
+ */
+export async function attempt<T>(summary: string, call: Call<T>, { irreversible = false } = {}): Promise<T> {
+  try {
+    if (!irreversible) return await call(local(summary));
+  } catch (error) {
+    if (applicationFailureIn(error) ?? isCancellation(error)) throw error;
+  }
+  return call(regular(summary, 1, { scheduleToCloseTimeout: '1m' }));
 }
 
 /** The UI offers these signals too. One sent by hand, without `field`, must not wedge the workflow. */
@@ -155,6 +169,20 @@ export class Calls {
 /** Runs beside the main path, whatever is cancelled. A bug in it fails the workflow task, as any other does. */
 export function inBackground(work: () => Promise<unknown>): void {
   void CancellationScope.nonCancellable(work);
+}
+
+/** Calls `react` with what `read` gives, at the start and whenever that changes. */
+export function onChange<T>(read: () => T, react: (value: T) => void): void {
+  inBackground(async () => {
+    // Yields first: `read` may use fields that its owner's constructor has yet to set.
+    await Promise.resolve();
+    for (;;) {
+      const value = read();
+      const seen = JSON.stringify(value);
+      react(value);
+      await condition(() => JSON.stringify(read()) !== seen);
+    }
+  });
 }
 
 /** Calls `react` when the workflow is asked to cancel. Call it from the workflow's own scope. */

@@ -1,9 +1,10 @@
 import { ApplicationFailure, CancelledFailure, rootCause, TemporalFailure } from '@temporalio/workflow';
 import { messageOf } from '../api/errors.ts';
 import type { Kind } from '../api/kinds.ts';
-import { checkManifest, type Manifest, problemsText } from '../api/manifest.ts';
+import { checkManifest, type Manifest } from '../api/manifest.ts';
 import { FAILURE } from '../api/messages.ts';
 import { type Named, named } from '../api/metadata.ts';
+import { problemsText } from '../api/problems.ts';
 import type { FinalPhase } from '../api/status.ts';
 
 /** The failure that an activity threw, without Temporal's wrappers. */

@@ -10,15 +10,17 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { actorId } from '../api/ids.ts';
-import { refOf } from '../api/kinds.ts';
-import type { ManagedObject } from '../api/manifest.ts';
+import { isKept, refOf } from '../api/kinds.ts';
+import type { KeptManifest, ManagedObject } from '../api/manifest.ts';
 import { CONTROLS, FAILURE, SIGNAL } from '../api/messages.ts';
 import type { DrivenManifest } from '../api/nodes/driven.ts';
 import { isFinal } from '../api/status.ts';
+import { asOutcomeOf } from '../rules/machines/superseded.ts';
 import { asEnded } from '../rules/status.ts';
 import { Calls, inBackground, onCancel, onInternalSignal, unlessEnded } from './calls.ts';
 import { answerQueries, CONTROL_DESCRIPTIONS } from './controls.ts';
 import { endAs } from './failures.ts';
+import { Outbox } from './outbox.ts';
 import { Presenter } from './presenter.ts';
 
 /** A terminated actor says nothing, so a silent one is looked up this often. */
@@ -29,7 +31,7 @@ export interface FollowerState {
   searchAttributes?: string[];
 }
 
-export function isActor(manifest: DrivenManifest): boolean {
+export function isActor(manifest: DrivenManifest | KeptManifest): boolean {
   const { taskQueue, workflowId } = workflowInfo();
   return workflowId === actorId(taskQueue, refOf(manifest));
 }
@@ -38,7 +40,10 @@ export function isActor(manifest: DrivenManifest): boolean {
  * The life of a workflow that was started under another id than its object's: it starts or joins
  * the actor, passes controls on, shows the actor's status, and ends as the actor does.
  */
-export function follow(manifest: DrivenManifest, carried?: FollowerState): Promise<ManagedObject> {
+export function follow(
+  manifest: DrivenManifest | KeptManifest,
+  carried?: FollowerState,
+): Promise<ManagedObject> {
   const { taskQueue, workflowId, runId } = workflowInfo();
   const ref = refOf(manifest);
   const actor = getExternalWorkflowHandle(actorId(taskQueue, ref));
@@ -46,9 +51,11 @@ export function follow(manifest: DrivenManifest, carried?: FollowerState): Promi
   const unknown = {
     ...manifest,
     status: { phase: 'New', conditions: [], waitingFor: [] },
-  } satisfies ManagedObject;
+  } as ManagedObject;
   const state: FollowerState = carried ?? { follows: unknown };
   let isCancelled = false;
+  /** A keeper outlives the change that was asked of it, so its later status is not this workflow's. */
+  let cancelledAs: ManagedObject | undefined;
   let hasJoined = carried !== undefined;
   const passOn = (request: () => Promise<void>): Promise<void> =>
     CancellationScope.nonCancellable(async () => {
@@ -62,7 +69,7 @@ export function follow(manifest: DrivenManifest, carried?: FollowerState): Promi
     () => state.searchAttributes,
   );
   onInternalSignal<ManagedObject>(SIGNAL.mirror, 'status', (object) => {
-    state.follows = object;
+    state.follows = cancelledAs ?? asOutcomeOf(manifest, object);
     // The actor may be long in giving its verdict, and can be controlled meanwhile.
     hasJoined = true;
   });
@@ -75,7 +82,16 @@ export function follow(manifest: DrivenManifest, carried?: FollowerState): Promi
   }
   onCancel(() => {
     isCancelled = true;
-    inBackground(() => passOn(() => actor.cancel()));
+    inBackground(async () => {
+      if (!isKept(manifest)) return passOn(() => actor.cancel());
+      await passOn(() => actor.signal('pause'));
+      const message = 'It was cancelled, so the object is paused.';
+      cancelledAs = {
+        ...state.follows,
+        status: { ...state.follows.status, phase: 'Cancelled', message },
+      } as ManagedObject;
+      state.follows = cancelledAs;
+    });
   });
 
   return CancellationScope.nonCancellable(async () => {
@@ -87,7 +103,7 @@ export function follow(manifest: DrivenManifest, carried?: FollowerState): Promi
       state.searchAttributes = searchAttributes;
       if (!verdict.accepted && !isCancelled) {
         const status = { ...unknown.status, phase: 'Failed', message: verdict.reason } as const;
-        state.follows = { ...unknown, status };
+        state.follows = { ...unknown, status } as ManagedObject;
         presenter.refresh();
         throw ApplicationFailure.nonRetryable(
           verdict.reason,
@@ -110,5 +126,21 @@ export function follow(manifest: DrivenManifest, carried?: FollowerState): Promi
       if (!last || state.follows !== seen) continue;
       state.follows = asEnded(last.object ?? seen);
     }
+  });
+}
+
+/** The actor's side: tells its followers of each change, and forgets those that have ended. */
+export function mirrorTo(
+  state: { followers: string[] },
+  calls: Calls,
+  object: () => ManagedObject,
+): Outbox<{ followers: string[]; object: ManagedObject }> {
+  return new Outbox({
+    current: () =>
+      state.followers.length > 0 ? { followers: state.followers, object: object() } : undefined,
+    send: async (update) => {
+      const gone = await calls.quick('Tell followers', (a) => a.mirrorStatus(update));
+      state.followers = state.followers.filter((id) => !gone.includes(id));
+    },
   });
 }

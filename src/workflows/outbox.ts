@@ -19,10 +19,19 @@ export class Outbox<T> {
     inBackground(() => this.run());
   }
 
+  get isIdle(): boolean {
+    return !this.sending && this.unsent() === undefined;
+  }
+
+  /** The receiver has this value already. */
+  assume(value: T): void {
+    this.last = { value, text: JSON.stringify(value) };
+  }
+
   /** Resolves when the newest value has been sent. */
   async flush(): Promise<void> {
     this.flushing = true;
-    await condition(() => !this.sending && this.unsent() === undefined);
+    await condition(() => this.isIdle);
     this.flushing = false;
   }
 

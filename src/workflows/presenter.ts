@@ -1,9 +1,9 @@
 import { defineSearchAttributeKey } from '@temporalio/common';
-import { condition, setCurrentDetails, upsertSearchAttributes } from '@temporalio/workflow';
+import { setCurrentDetails, upsertSearchAttributes } from '@temporalio/workflow';
 import { SEARCH_ATTRIBUTES } from '../api/ids.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import { detailsOf } from '../rules/details.ts';
-import { inBackground } from './calls.ts';
+import { onChange } from './calls.ts';
 
 /** Keeps the Temporal UI's details and search attributes in step with an object. */
 export class Presenter {
@@ -14,16 +14,10 @@ export class Presenter {
     private readonly current: () => ManagedObject,
     private readonly registered: () => string[] | undefined,
   ) {
-    const snapshot = (): string => JSON.stringify([current().status, registered()]);
-    inBackground(async () => {
-      // Yields first: `current` may read fields that its owner's constructor has yet to set.
-      await Promise.resolve();
-      for (;;) {
-        this.refresh();
-        const shown = snapshot();
-        await condition(() => snapshot() !== shown);
-      }
-    });
+    onChange(
+      () => [current().status, registered()],
+      () => this.refresh(),
+    );
   }
 
   /** Call it before the workflow ends, since nothing runs in the background after that. */

@@ -1,12 +1,12 @@
 // Short workflows through which the CLI reaches the cluster, and the one that binds a task queue.
 import { ApplicationFailure, condition, defineQuery, setHandler } from '@temporalio/workflow';
 import type { Listing } from '../activities/nodes/lookup.ts';
-import type { RolloutBlock as Block } from '../api/blocks.ts';
 import type { Hub } from '../api/ids.ts';
-import { type ObjectRef, refText } from '../api/kinds.ts';
-import { isMapping, type Manifest } from '../api/manifest.ts';
+import { isKept, type ObjectRef, type PassiveKind, refText } from '../api/kinds.ts';
+import type { Manifest, PassiveObject } from '../api/manifest.ts';
 import { FAILURE, QUERY } from '../api/messages.ts';
 import type { Plan } from '../api/plan.ts';
+import { isMapping } from '../api/problems.ts';
 import { regular } from './calls.ts';
 import { admit, applicationFailureIn, explain } from './failures.ts';
 
@@ -34,7 +34,13 @@ export function TheseusGet(filter: Partial<ObjectRef>): Promise<Listing> {
   return answer(regular('Read the objects', TRIES).findObjects(filter));
 }
 
-export function TheseusCheck({ manifest, again }: { manifest: Manifest; again: boolean }): Promise<void> {
+export function TheseusCheck({
+  manifest,
+  again,
+}: {
+  manifest: Manifest;
+  again: boolean;
+}): Promise<string | void> {
   return answer(
     regular('Check the manifest', TRIES).checkApplicable({ manifest: admit(manifest.kind, manifest), again }),
   );
@@ -49,11 +55,31 @@ export async function TheseusPlan(request?: { manifest?: unknown; again?: boolea
   );
 }
 
-export async function TheseusDelete(ref: ObjectRef): Promise<void> {
-  if (!(await answer(regular('Look it up', TRIES).isDeletable(ref))))
-    throw ApplicationFailure.nonRetryable(`${refText(ref)} was not found.`, FAILURE.refused);
+/** `isUnderWay`: its machines have yet to be drained and removed, by its own keeper unless it `hasOwner`. */
+export async function TheseusDelete(ref: ObjectRef): Promise<{ isUnderWay?: true; hasOwner?: boolean }> {
+  const found = async <T>(request: Promise<T | null | false>): Promise<T> => {
+    const result = await answer(request);
+    if (!result) throw ApplicationFailure.nonRetryable(`${refText(ref)} was not found.`, FAILURE.refused);
+    return result;
+  };
+  if (isKept(ref)) return { isUnderWay: true, ...(await found(regular('Delete it', TRIES).deleteKept(ref))) };
+  if (ref.kind === 'MachineClass') {
+    await found(regular('Delete it', TRIES).deleteClass({ ref, ifDeleted: false }));
+    return {};
+  }
+  await found(regular('Look it up', TRIES).isDeletable(ref));
   await regular('Cancel it and wait for its clean-up').stopActor(ref);
   await answer(regular('Delete its object and record', TRIES * 2).forgetObject(ref));
+  return {};
+}
+
+export async function TheseusRelease(ref: ObjectRef): Promise<void> {
+  await answer(
+    regular('Lift the finalizer of a class that no machine names', TRIES).deleteClass({
+      ref,
+      ifDeleted: true,
+    }),
+  );
 }
 
 export function TheseusUnlock(nodeName: string): Promise<string> {
@@ -66,9 +92,21 @@ export async function TheseusTidy(retentionMs: number): Promise<void> {
     await answer(regular('Tell rollouts of their deletion', TRIES).wakeActors(orphaned));
 }
 
-/** A block has no progress of its own: it is stored, and rollouts read it. */
-export async function RolloutBlock(input: unknown): Promise<Block> {
-  const block = admit('RolloutBlock', input);
-  await answer(regular('Store the block', TRIES).storeBlock(block));
-  return block;
+async function store(
+  kind: PassiveKind,
+  input: unknown,
+): Promise<PassiveObject & { status: { message: string } }> {
+  const manifest = admit(kind, input) as PassiveObject;
+  return {
+    ...manifest,
+    status: { message: await answer(regular('Store it', TRIES).storePassive(manifest)) },
+  };
+}
+
+export function RolloutBlock(input: unknown): Promise<PassiveObject> {
+  return store('RolloutBlock', input);
+}
+
+export function MachineClass(input: unknown): Promise<PassiveObject> {
+  return store('MachineClass', input);
 }

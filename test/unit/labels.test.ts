@@ -1,4 +1,4 @@
-import { matches } from '../../src/rules/labels.ts';
+import { matches } from '../../src/api/labels.ts';
 
 test.each([
   ['pool', 'In', ['old', 'older'], true],

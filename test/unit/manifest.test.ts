@@ -1,5 +1,6 @@
-import { checkManifest, problemsText } from '../../src/api/manifest.ts';
+import { checkManifest } from '../../src/api/manifest.ts';
 import { named } from '../../src/api/metadata.ts';
+import { problemsText } from '../../src/api/problems.ts';
 import { rollout, times } from './builders.ts';
 
 const selector = (term) => ({ spec: { nodeSelectors: [term] } });

@@ -1,5 +1,6 @@
 import { crdOf, jsonSchemaOf } from '../../src/api/crds.ts';
-import { checkManifest, problemsText } from '../../src/api/manifest.ts';
+import { checkManifest } from '../../src/api/manifest.ts';
+import { problemsText } from '../../src/api/problems.ts';
 import { blockWaits } from '../../src/rules/blocks.ts';
 import { detailsOf } from '../../src/rules/details.ts';
 import { eventsBetween } from '../../src/rules/events.ts';

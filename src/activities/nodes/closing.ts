@@ -1,6 +1,6 @@
 // How a rollout leaves the cluster: by its own hand, after it was terminated, or by `unlock`.
 import { refText } from '../../api/kinds.ts';
-import type { ManagedObject } from '../../api/manifest.ts';
+import type { DrivenObject } from '../../api/manifest.ts';
 import type { Driver } from '../../api/nodes/coordination.ts';
 import type { DrivenManifest, DrivenStatus } from '../../api/nodes/driven.ts';
 import { NODES } from '../../kube/resources.ts';
@@ -16,7 +16,7 @@ import { unlessGone, untilClosed } from '../actors.ts';
 import { refusal } from '../failures.ts';
 import { findObject, offerStatus } from '../objects.ts';
 import type { Scope } from '../scope.ts';
-import { changeGate, isDriving, isSuperseded, readGate } from './gate-store.ts';
+import { changeGate, isDriving, isSuperseded, readGate, setDrain } from './gate-store.ts';
 import { editNode, editNodes, listNodes } from './node-edits.ts';
 import { readNodes, readRecord, retireRecord, type StoredRecord, writeRecord } from './record-store.ts';
 import { undoSurges } from './surge.ts';
@@ -33,7 +33,7 @@ async function settleUnopened(scope: Scope, driver: Driver): Promise<void> {
     { phase: 'Cancelled', message: 'It was stopped as it started.' },
     Date.now(),
   );
-  await offerStatus(scope.kube, { object: { ...stored, status } as ManagedObject, uid: stored.metadata.uid });
+  await offerStatus(scope.kube, { object: { ...stored, status } as DrivenObject, uid: stored.metadata.uid });
 }
 
 /** The entries go last: for as long as they are there, someone will come back to finish this. */
@@ -164,6 +164,13 @@ async function findIdle(scope: Scope, gate: Gate, nodeName: string): Promise<Rol
 /** Takes a node from the rollout of another installation that holds it or, failing that, has marked it. */
 export async function unlockNode(scope: Scope, nodeName: string): Promise<string> {
   const [gate, raw] = await Promise.all([readGate(scope.kube), scope.kube.find(NODES, { name: nodeName })]);
+  const drain = gate.drains?.find(
+    ({ name, installation }) => name === nodeName && installation.id !== scope.installation.id,
+  );
+  if (drain) {
+    await setDrain(scope.kube, drain.machineUID, null);
+    return `Released ${nodeName} from ${drain.machine} of ${drain.installation.name}. It stays cordoned, since that Machine is deleted.`;
+  }
   const holder = gate.nodes.find(({ name }) => name === nodeName);
   const marks = raw ? toNode(raw).marks : {};
   const entries = gate.rollouts.filter((entry) =>

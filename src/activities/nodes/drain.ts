@@ -113,13 +113,26 @@ class Drain {
       if (!ROUTINE.includes(reason)) this.amend(pod.uid, { state: 'stuck', reason: message });
     }
     if (this.task.strategy.surgeWorkloads) await this.surge(pass.waits, input.budgets);
-    const waits = pass.waits.map(({ object, reason, message }): Wait => ({ object, reason, message }));
+    const waits = pass.waits.map((wait) => this.reported(wait));
     if (waits.length > 0 && !node.ready) {
       const message =
         'is not Ready, so its kubelet may never confirm that pods have stopped. Repair, delete or skip it';
       waits.push({ object: `node/${node.name}`, reason: 'NodeNotReady', message });
     }
     return waits.length > 0 || !this.evictor.isIdle ? { waits } : this.confirmEmpty(node);
+  }
+
+  /** A pod that has used up its retries is still asked for, since its budget may yet open. */
+  private reported({ pod, object, reason, message }: Pass['waits'][number]): Wait {
+    const { maxEvictRetries = Infinity } = this.task.strategy;
+    const hasFailed =
+      (this.evictor.attempts.get(pod.uid)?.refusals ?? 0) > maxEvictRetries && !ROUTINE.includes(reason);
+    if (!hasFailed) return { object, reason, message };
+    return {
+      object,
+      reason: 'EvictionFailed',
+      message: `has used up maxEvictRetries of ${maxEvictRetries}, and ${message}`,
+    };
   }
 
   private async confirmEmpty(node: Node): Promise<Looked<Inventory>> {

@@ -46,7 +46,8 @@ export class Evictor {
     if (budget) budgetTurns.set(budget.uid, { sending: true, at: Date.now() });
     const request = this.limit(() => this.request(pod, earlier?.failures ?? 0, budget !== undefined)).then(
       (attempt) => {
-        this.attempts.set(pod.uid, attempt);
+        const refusals = (earlier?.refusals ?? 0) + Number(attempt.state === 'refused');
+        this.attempts.set(pod.uid, { ...attempt, refusals });
         if (budget) {
           // Only a Ready pod's eviction is sure to change the budget; any other leaves its room unused.
           const isUsed = attempt.state === 'accepted' ? pod.ready : !attempt.objection;

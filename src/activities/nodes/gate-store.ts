@@ -1,11 +1,11 @@
-// The gate as a ConfigMap, with one key for each entry, changed only by compare-and-swap.
+// The gate as a ConfigMap, with one key for each entry, which rollouts change by compare-and-swap.
 import type { RawConfigMap } from '../../api/kubernetes.ts';
 import { refText } from '../../api/kinds.ts';
 import type { Driver, NodeRef } from '../../api/nodes/coordination.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { retryOnConflict } from '../../kube/errors.ts';
+import { retryOnConflict, unless } from '../../kube/errors.ts';
 import { CONFIG_MAPS } from '../../kube/resources.ts';
-import type { Gate, NodeEntry, RolloutEntry } from '../../rules/nodes/gate.ts';
+import type { DrainEntry, Gate, NodeEntry, RolloutEntry } from '../../rules/nodes/gate.ts';
 import { canonical } from '../../rules/text.ts';
 import { refusal } from '../failures.ts';
 import { createConfigMap, SYSTEM_NAMESPACE } from '../namespace.ts';
@@ -17,7 +17,12 @@ export function toGate(stored?: RawConfigMap): Gate {
     Object.entries(stored?.data ?? {}).flatMap(([key, text]) =>
       key.startsWith(prefix) ? [JSON.parse(text) as T] : [],
     );
-  return { rollouts: entries<RolloutEntry>('rollout.'), nodes: entries<NodeEntry>('node.') };
+  const drains = entries<DrainEntry>('machine.');
+  return {
+    rollouts: entries<RolloutEntry>('rollout.'),
+    nodes: entries<NodeEntry>('node.'),
+    ...(drains.length > 0 && { drains }),
+  };
 }
 
 function toData({ rollouts, nodes }: Gate): Record<string, string> {
@@ -53,6 +58,15 @@ export function changeGate<T extends { gate: Gate }>(
       await createConfigMap(kube, GATE.name, wanted);
     }
     return result;
+  });
+}
+
+/** A Machine's own key needs no comparison, and the write still fails the swap of any rollout that has not seen it. */
+export function setDrain(kube: KubeClient, machineUID: string, entry: DrainEntry | null): Promise<void> {
+  const data = { [`machine.${machineUID}`]: entry && canonical(entry) };
+  return retryOnConflict(async () => {
+    const patched = await unless(kube.patch(CONFIG_MAPS, GATE, { data }), 404);
+    if (!patched && entry) await createConfigMap(kube, GATE.name, data);
   });
 }
 

@@ -6,10 +6,10 @@ import { CRON_JOBS, JOBS } from '../../kube/resources.ts';
 import { hookJob, jobState } from '../../rules/nodes/hook-job.ts';
 import { type Node, sameNode } from '../../rules/nodes/node.ts';
 import { refusal } from '../failures.ts';
+import { derivedName } from '../names.ts';
 import type { Scope } from '../scope.ts';
 import { source, waitUntil } from '../waiting.ts';
 import { confirmHeld } from './gate-store.ts';
-import { derivedName } from './record-store.ts';
 import type { NodeTask } from './steps.ts';
 
 /** A reboot shows within this long of the failure that it caused: as a node that is not Ready, or a new bootID. */

@@ -1,14 +1,16 @@
 // What `get` needs from the cluster.
-import type { RolloutBlock } from '../../api/blocks.ts';
 import { actorId } from '../../api/ids.ts';
-import { type Kind, KIND_NAMES, type ObjectRef, refOf, refText } from '../../api/kinds.ts';
-import type { ManagedObject } from '../../api/manifest.ts';
+import { isKept, type Kind, KIND_NAMES, type ObjectRef, refOf, refText } from '../../api/kinds.ts';
+import type { ObjectMeta } from '../../api/kubernetes.ts';
+import type { ManagedObject, PassiveObject } from '../../api/manifest.ts';
 import { QUERY } from '../../api/messages.ts';
 import { SELECTION_LABEL } from '../../api/metadata.ts';
 import type { NodeReplacement } from '../../api/nodes/replacement.ts';
 import { isFinal, MOST_LISTED } from '../../api/status.ts';
+import { controllerOf } from '../../rules/machines/machine.ts';
 import { replacementManifest, viewOf } from '../../rules/nodes/replacement.ts';
 import { tallyFields, tallyOf } from '../../rules/nodes/tally.ts';
+import { shownAs } from '../../rules/shown.ts';
 import { byName } from '../../rules/text.ts';
 import { stateOf } from '../actors.ts';
 import { listObjects } from '../objects.ts';
@@ -17,7 +19,7 @@ import { readGate } from './gate-store.ts';
 import { listRecords, readNodes, type StoredRecord } from './record-store.ts';
 
 export interface Found {
-  object: ManagedObject | RolloutBlock;
+  object: ManagedObject | PassiveObject;
   /** Where to follow it, if this installation drives it. */
   workflowId?: string;
 }
@@ -79,23 +81,17 @@ function fitted(found: Found[]): Listing {
   return { items, omitted: found.length - items.length };
 }
 
-/** Objects that no run has opened: invalid or refused ones, and another controller's. */
+/** Objects that have no record: kept and passive kinds, and rollouts that are invalid, refused or another controller's. */
 async function unrecorded(scope: Scope, kind: Kind, records: StoredRecord[]): Promise<Found[]> {
   const recorded = new Set(records.map(({ driver }) => refText(driver.rollout)));
   const stored = await listObjects(scope, kind, `!${SELECTION_LABEL}`);
   return stored
     .filter(({ metadata }) => !recorded.has(refText(refOf({ kind, metadata }))))
-    .map(({ metadata, status, ...object }) => {
-      const filled =
-        kind === 'RolloutBlock' ? status : { phase: 'New', conditions: [], waitingFor: [], ...status };
-      return {
-        object: {
-          ...object,
-          metadata: { ...metadata, managedFields: undefined },
-          status: filled,
-        } as Found['object'],
-      };
-    });
+    .map((object) => ({ object: shownAs(kind, object) }));
+}
+
+function hasOwner({ object }: Found): boolean {
+  return isKept(object) && controllerOf(object.metadata as ObjectMeta) !== undefined;
 }
 
 /** Without a kind, everything that a person started. */
@@ -117,5 +113,5 @@ export async function findObjects(
       .map((record) => replacementsOf(scope, record, name)),
     ...kinds.map((each) => unrecorded(scope, each, records)),
   ]);
-  return fitted(found.flat().filter(({ object }) => isWanted(refOf(object))));
+  return fitted(found.flat().filter((each) => isWanted(refOf(each.object)) && (kind ?? !hasOwner(each))));
 }

@@ -22,6 +22,21 @@ import { resourceOf } from '../objects.ts';
 
 const WATCH = ['list', 'watch'];
 
+export const DRAIN_PERMISSIONS: Permission[] = [
+  { resource: NODES, verbs: ['get', ...WATCH, 'patch'] },
+  { resource: PODS, verbs: WATCH },
+  { resource: PODS, subresource: 'eviction', verbs: ['create'] },
+  { resource: BUDGETS, verbs: WATCH },
+  { resource: VOLUME_ATTACHMENTS, verbs: WATCH },
+  { resource: CLAIMS, verbs: ['get'] },
+  { resource: VOLUMES, verbs: ['get'] },
+  {
+    resource: CONFIG_MAPS,
+    namespace: SYSTEM_NAMESPACE,
+    verbs: ['get', ...WATCH, 'create', 'patch', 'delete'],
+  },
+];
+
 /** What a rollout is refused without, so that it never stops halfway for want of one. */
 export function permissionsFor(strategy: Strategy): Permission[] {
   const surge = [
@@ -41,21 +56,8 @@ export function permissionsFor(strategy: Strategy): Permission[] {
     ...hooks,
     { resource: CRDS, verbs: WATCH },
     { resource: BLOCKS, namespace: GLOBAL_BLOCK_NAMESPACE, verbs: ['list'] },
-    {
-      resource: NODES,
-      verbs: ['get', ...WATCH, 'patch', ...(strategy.afterDrain === 'Delete' ? ['delete'] : [])],
-    },
-    { resource: PODS, verbs: WATCH },
-    { resource: PODS, subresource: 'eviction', verbs: ['create'] },
-    { resource: BUDGETS, verbs: WATCH },
-    { resource: VOLUME_ATTACHMENTS, verbs: WATCH },
-    { resource: CLAIMS, verbs: ['get'] },
-    { resource: VOLUMES, verbs: ['get'] },
-    {
-      resource: CONFIG_MAPS,
-      namespace: SYSTEM_NAMESPACE,
-      verbs: ['get', ...WATCH, 'create', 'patch', 'delete'],
-    },
+    ...DRAIN_PERMISSIONS,
+    ...(strategy.afterDrain === 'Delete' ? [{ resource: NODES, verbs: ['delete'] }] : []),
   ];
 }
 

@@ -22,7 +22,7 @@ import {
 import { isLive } from '../../rules/nodes/pod.ts';
 import { selectNodes } from '../../rules/nodes/selection.ts';
 import { plus } from '../../rules/room.ts';
-import { readGlobalBlocks } from '../blocks.ts';
+import { readBlocks } from '../blocks.ts';
 import type { Scope } from '../scope.ts';
 import { entryFor, readGate } from './gate-store.ts';
 import { listNodes } from './node-edits.ts';
@@ -98,7 +98,7 @@ async function planFor({ kube, signal }: Scope, manifest: DrivenManifest, intent
     kube.list(NODES, {}, toSurveyedNode),
     kube.list(BUDGETS, {}, toBudget),
     readGate(kube),
-    readGlobalBlocks(kube),
+    readBlocks(kube),
     findMissingHooks(kube, strategyOf(manifest)),
   ]);
   await addPods(kube, nodes, intent);

@@ -11,7 +11,7 @@ import { inService } from '../../rules/nodes/node.ts';
 import { inZoneOrder } from '../../rules/nodes/selection.ts';
 import { canonical } from '../../rules/text.ts';
 import { windowState } from '../../rules/windows.ts';
-import { readGlobalBlocks } from '../blocks.ts';
+import { readBlocks } from '../blocks.ts';
 import { resourceOf } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { changeGate, isDriving, isSuperseded, lostItsPlace, readGate } from './gate-store.ts';
@@ -77,7 +77,7 @@ export async function findHolds(
   { kube }: Scope,
   manifest: DrivenManifest,
 ): Promise<{ waits: Wait[]; changesInMs?: number }> {
-  const waits = blockWaits(await readGlobalBlocks(kube), manifest.metadata);
+  const waits = blockWaits(await readBlocks(kube), manifest.metadata);
   const now = Date.now();
   const { isOpen, changesAt = Infinity } = windowState(strategyOf(manifest).windows, now);
   const isDue = Number.isFinite(changesAt);

@@ -1,6 +1,5 @@
 // A rollout's selection and result, kept in ConfigMaps so that they outlast its history. The
 // selection is split into pages, so that recording one node costs the same in a fleet of any size.
-import { createHash } from 'node:crypto';
 import pLimit from 'p-limit';
 import type { Installation } from '../../api/ids.ts';
 import { type ObjectRef, refText } from '../../api/kinds.ts';
@@ -12,6 +11,7 @@ import { unless } from '../../kube/errors.ts';
 import { CONFIG_MAPS } from '../../kube/resources.ts';
 import type { Newest } from '../../rules/nodes/successor.ts';
 import { refusal } from '../failures.ts';
+import { derivedName, digest } from '../names.ts';
 import { createConfigMap, SYSTEM_NAMESPACE } from '../namespace.ts';
 
 const FORMAT = 1;
@@ -38,15 +38,6 @@ export type StoredRecord = RolloutRecord & { resourceVersion: string };
 
 export interface RecordedNode extends QueuedNode {
   outcome?: Outcome;
-}
-
-function digest(text: string, length: number): string {
-  return createHash('sha256').update(text).digest('hex').slice(0, length);
-}
-
-/** A valid object name that starts with as much of `readable` as fits, and is unique to `unique`. */
-export function derivedName(readable: string, unique: string): string {
-  return `${readable.slice(0, 200).replace(/[.-]+$/, '')}-${digest(unique, 8)}`;
 }
 
 const keyOf = (rollout: ObjectRef): string => digest(refText(rollout), 20);

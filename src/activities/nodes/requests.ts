@@ -1,31 +1,16 @@
-// What `apply` and `delete` need from the cluster, beside an object's own workflow.
-import type { RolloutBlock } from '../../api/blocks.ts';
+// What `delete` needs from the cluster, beside an object's own workflow.
 import { actorId } from '../../api/ids.ts';
-import { type ObjectRef, refOf, refText } from '../../api/kinds.ts';
-import type { Manifest } from '../../api/manifest.ts';
-import { type Named } from '../../api/metadata.ts';
-import { hasStatus } from '../../kube/errors.ts';
+import { type ObjectRef, refText } from '../../api/kinds.ts';
 import { finish } from '../../rules/nodes/marks.ts';
 import { isOwnedByRollout } from '../../rules/objects.ts';
 import { stateOf, untilClosed } from '../actors.ts';
 import { refusal } from '../failures.ts';
 import { cancelWorkflow } from '../following.ts';
-import { findObject, isOurs, requireOurs, resourceOf, storeObject } from '../objects.ts';
+import { findObject, isOurs, resourceOf } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { entryFor, readGate } from './gate-store.ts';
 import { editNodes, listNodes } from './node-edits.ts';
-import { courseOf } from './opening.ts';
 import { deleteRecord, readRecord } from './record-store.ts';
-
-/** Throws the refusal that applying the manifest would meet. */
-export async function checkApplicable(
-  scope: Scope,
-  { manifest, again }: { manifest: Named<Manifest>; again: boolean },
-): Promise<void> {
-  if (manifest.kind === 'RolloutBlock') return requireOurs(scope, manifest.kind);
-  const rollout = refOf(manifest);
-  await courseOf(scope, { rollout, manifest, again, workflowId: actorId(scope.taskQueue, rollout) });
-}
 
 /** False if there is no such object. Refuses one that is not a person's to delete. */
 export async function isDeletable(scope: Scope, ref: ObjectRef): Promise<boolean> {
@@ -59,15 +44,4 @@ export async function forgetObject(scope: Scope, ref: ObjectRef): Promise<void> 
   if (record) await deleteRecord(kube, record);
   if (await isOurs(scope, ref.kind))
     await kube.delete(resourceOf(ref.kind), ref, { propagationPolicy: 'Background' });
-}
-
-export async function storeBlock(scope: Scope, block: RolloutBlock): Promise<void> {
-  await requireOurs(scope, block.kind);
-  try {
-    await storeObject(scope.kube, block);
-  } catch (error) {
-    throw hasStatus(error, 404)
-      ? refusal(`${refText(refOf(block))} cannot be stored: ${error.serverMessage}.`)
-      : error;
-  }
 }

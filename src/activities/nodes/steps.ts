@@ -8,18 +8,18 @@ import { retryOnConflict } from '../../kube/errors.ts';
 import { NODES } from '../../kube/resources.ts';
 import { controlPlaneRefusal } from '../../rules/nodes/gate.ts';
 import type { Workload } from '../../rules/nodes/health.ts';
-import { type Inventory, noteOf } from '../../rules/nodes/inventory.ts';
+import { type Inventory } from '../../rules/nodes/inventory.ts';
 import * as marks from '../../rules/nodes/marks.ts';
 import { type Node, sameNode } from '../../rules/nodes/node.ts';
 import { isFinished, type Pod, podText } from '../../rules/nodes/pod.ts';
-import { fateOf, stays } from '../../rules/nodes/pod-fate.ts';
+import { stays } from '../../rules/nodes/pod-fate.ts';
 import { likenessOf } from '../../rules/nodes/successor.ts';
 import type { Scope } from '../scope.ts';
 import { source, waitUntil } from '../waiting.ts';
 import { confirmHeld, isSuperseded, readGate } from './gate-store.ts';
 import { editNode, patchNode, readNode } from './node-edits.ts';
 import { undoSurges } from './surge.ts';
-import { countWorkloads, judge, listPodsOn } from './survey.ts';
+import { countWorkloads, inventoryOf, judge, listPodsOn } from './survey.ts';
 
 export interface NodeTask {
   driver: Driver;
@@ -94,12 +94,7 @@ export async function cordonNode(
 ): Promise<Inventory | null> {
   const counts = Object.fromEntries(input.workloads.map(({ key, ready }) => [key, ready]));
   if (!(await editHeldNode(scope, input, marks.cordon(refText(input.driver.rollout), counts)))) return null;
-  // The watch may be a moment behind. What it misses here, the drain notes as a late arrival.
-  const pods = (await scope.watches.pods.current(scope.signal)).by('node', input.node.name);
-  return {
-    pods: pods.map((pod) => noteOf(pod, fateOf(pod, input.strategy))),
-    workloads: countWorkloads(scope, pods),
-  };
+  return inventoryOf(scope, input.node, input.strategy);
 }
 
 /** By live reads. `tolerated` are the UIDs of pods that the drain has decided to leave. */

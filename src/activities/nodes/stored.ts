@@ -1,14 +1,13 @@
 // What rollouts do with their objects in the cluster.
 import pLimit from 'p-limit';
 import { type ObjectRef } from '../../api/kinds.ts';
-import { checkManifest, problemsText } from '../../api/manifest.ts';
 import { FAILURE } from '../../api/messages.ts';
-import { named, SELECTION_LABEL } from '../../api/metadata.ts';
+import { SELECTION_LABEL } from '../../api/metadata.ts';
 import type { Driver } from '../../api/nodes/coordination.ts';
 import type { DrivenManifest, DrivenStatus } from '../../api/nodes/driven.ts';
 import { unless } from '../../kube/errors.ts';
 import { replacementManifest, viewOf } from '../../rules/nodes/replacement.ts';
-import { droppedByKubectl, expiryOf, type StoredObject } from '../../rules/objects.ts';
+import { type Desired, desiredBy, expiryOf } from '../../rules/objects.ts';
 import { accepted, driverField, withCondition } from '../../rules/status.ts';
 import { canonical } from '../../rules/text.ts';
 import {
@@ -25,22 +24,11 @@ import type { Scope } from '../scope.ts';
 import { entryFor, isDriving, isSuperseded, readGate } from './gate-store.ts';
 import { listRecords, readNodes, retireRecord, type SelectionRef } from './record-store.ts';
 
-export type Desired = { generation?: number } & ({ manifest: DrivenManifest } | { problem: string });
-
-export function desiredBy(stored: StoredObject): Desired {
-  const { generation } = stored.metadata;
-  const checked = checkManifest(stored);
-  if (checked.problems) return { generation, problem: problemsText(checked.problems) };
-  const dropped = droppedByKubectl(stored);
-  if (dropped.length > 0) return { generation, problem: problemsText(dropped) };
-  return { generation, manifest: named(checked.value as DrivenManifest) };
-}
-
 /** Reads what the object asks for, after writing `push` to it if given. Null if it has been deleted. */
 export async function syncObject(
   { kube }: Scope,
   input: { ref: ObjectRef; uid: string; push?: DrivenManifest },
-): Promise<Desired | null> {
+): Promise<Desired<DrivenManifest> | null> {
   const stored = await kube.find(resourceOf(input.ref.kind), input.ref);
   if (stored?.metadata.uid !== input.uid || stored.metadata.deletionTimestamp) return null;
   return desiredBy(input.push ? await storeObject(kube, input.push) : stored);
@@ -64,7 +52,7 @@ export async function publishRefusal(
   if (!stored || isSuperseded(gate, driver)) return;
   const conditions = withCondition(status.conditions, accepted(type, status.message), Date.now());
   // If it has been edited since, that edit is still to be tried.
-  const desired = desiredBy(stored);
+  const desired = desiredBy<DrivenManifest>(stored);
   const isAsTried = 'manifest' in desired && canonical(desired.manifest.spec) === canonical(manifest.spec);
   const by = {
     observedGeneration: isAsTried ? desired.generation : undefined,

@@ -3,6 +3,7 @@ import type { Strategy } from '../../api/nodes/strategy.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { PODS } from '../../kube/resources.ts';
 import { type Workload, workloadsOf } from '../../rules/nodes/health.ts';
+import { type Inventory, noteOf } from '../../rules/nodes/inventory.ts';
 import type { Node } from '../../rules/nodes/node.ts';
 import { type Pod, toPod } from '../../rules/nodes/pod.ts';
 import { type Fate, fateOf, pinOf } from '../../rules/nodes/pod-fate.ts';
@@ -30,4 +31,13 @@ export function judge(kube: KubeClient, strategy: Strategy): (node: Node, pods: 
 
 export function countWorkloads({ watches }: Scope, pods: Pod[]): Workload[] {
   return workloadsOf(pods, (key) => watches.pods.by('workload', key), watches.nodes.by('state', 'draining'));
+}
+
+/** What is on a node that has just been cordoned. What the watch misses here, the drain notes as a late arrival. */
+export async function inventoryOf(scope: Scope, node: NodeRef, strategy: Strategy): Promise<Inventory> {
+  const pods = (await scope.watches.pods.current(scope.signal)).by('node', node.name);
+  return {
+    pods: pods.map((pod) => noteOf(pod, fateOf(pod, strategy))),
+    workloads: countWorkloads(scope, pods),
+  };
 }

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { fields, objectName } from '../fields.ts';
 import { apiVersionOf } from '../kinds.ts';
 import { metadataSchema, type Named } from '../metadata.ts';
-import { commonStatusShape, namedReasonSchema } from '../status.ts';
+import { drivenStatusShape, namedReasonSchema } from '../status.ts';
 
 export const replacementSpecSchema = fields({
   priority: z.int32().optional().describe('Higher goes first. The default is 0.'),
@@ -41,7 +41,7 @@ export const replacementSchema = fields({
 });
 
 export const replacementStatusSchema = z.object({
-  ...commonStatusShape,
+  ...drivenStatusShape,
   step: stepSchema.optional(),
   nodePods: z.array(z.string()).optional(),
   nodePodsCount: z.int().optional(),

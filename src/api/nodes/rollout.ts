@@ -3,7 +3,7 @@ import { fields, objectName } from '../fields.ts';
 import { apiVersionOf } from '../kinds.ts';
 import { metadataSchema, type Named } from '../metadata.ts';
 import { labelSelectorShape } from '../selector.ts';
-import { commonStatusShape, namedReasonSchema } from '../status.ts';
+import { drivenStatusShape, namedReasonSchema } from '../status.ts';
 import { replacementSpecSchema, stepSchema } from './replacement.ts';
 import { strategySchema } from './strategy.ts';
 
@@ -38,7 +38,7 @@ export const rolloutSchema = fields({
 });
 
 export const rolloutStatusSchema = z.object({
-  ...commonStatusShape,
+  ...drivenStatusShape,
   replacementsCreated: z.array(z.string()).optional(),
   replacementsCreatedCount: z.int().optional(),
   replacementsCompleted: z.array(z.string()).optional(),

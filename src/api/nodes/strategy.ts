@@ -69,7 +69,7 @@ export const strategySchema = fields({
   onFailure: z.enum(['Fail', 'Pause', 'Skip']).describe('What a failed node does to the rollout.'),
   force: z.boolean().describe('Also evict pods that have no controller. Never overrides a budget.'),
   jobPods: z.enum(['Evict', 'Wait']).describe('Wait lets Jobs finish.'),
-  afterDrain: z.enum(['Keep', 'Uncordon', 'Delete']).describe('What becomes of an empty node.'),
+  afterDrain: z.enum(['Keep', 'Uncordon', 'Delete', 'Terminate']).describe('What becomes of an empty node.'),
   surgeWorkloads: z
     .boolean()
     .describe('Add a replica first where a Deployment could otherwise never be evicted.'),
@@ -101,14 +101,22 @@ const DEFAULTS = {
   canary: 0,
 } satisfies StrategySpec;
 
-/** What the manifest's annotations add to its strategy. */
+/** What a strategy has beside its spec: from annotations, or as a Machine's. */
 interface Annotated {
   pace: boolean;
   poolLabel?: string;
+  /** The machine has been deleted and goes in any case, so a pinned or returning pod does not hold it. */
+  isDoomed?: true;
+  maxEvictRetries?: number;
 }
 
 export type Strategy = StrategySpec & Required<Pick<StrategySpec, keyof typeof DEFAULTS>> & Annotated;
 
 export function withDefaults(spec: StrategySpec = {}, pace = false, poolLabel?: string): Strategy {
-  return { ...DEFAULTS, ...spec, pace, poolLabel };
+  return { ...DEFAULTS, waitForReplacement: spec.afterDrain === 'Terminate', ...spec, pace, poolLabel };
+}
+
+/** How a deleted Machine's node is drained. As in Gardener, pods without a controller go too. */
+export function machineDrain(maxEvictRetries?: number): Strategy {
+  return { ...withDefaults({ force: true, afterDrain: 'Terminate' }), isDoomed: true, maxEvictRetries };
 }

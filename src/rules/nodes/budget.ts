@@ -1,5 +1,5 @@
 import type { RawBudget } from '../../api/kubernetes.ts';
-import { type LabelSelector, matches } from '../labels.ts';
+import { type LabelSelector, matches } from '../../api/labels.ts';
 import type { Pod } from './pod.ts';
 
 export interface Budget {

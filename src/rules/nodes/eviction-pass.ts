@@ -14,6 +14,8 @@ export interface Attempt {
   state: 'sending' | 'accepted' | 'refused';
   at: number;
   failures: number;
+  /** How many were refused, by a budget or otherwise. */
+  refusals?: number;
   /** A refusal for any cause but a budget, and when to try again. */
   objection?: { reason: WaitReason; message: string; until: number };
 }

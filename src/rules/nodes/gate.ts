@@ -1,7 +1,7 @@
 // The node gate: which nodes are in progress in the whole cluster, and who goes next.
 import type { Installation } from '../../api/ids.ts';
 import { refText } from '../../api/kinds.ts';
-import type { Driver, SelectedNode, Zone } from '../../api/nodes/coordination.ts';
+import type { Driver, NodeRef, SelectedNode, Zone } from '../../api/nodes/coordination.ts';
 import type { Wait, WaitReason } from '../../api/status.ts';
 import { counted, some } from '../text.ts';
 import type { Node } from './node.ts';
@@ -46,9 +46,27 @@ export interface NodeEntry extends SelectedNode {
   zone?: Zone;
 }
 
+/** The node of a deleted Machine. It takes a place, and never waited for one. */
+export interface DrainEntry extends NodeRef {
+  /** As `machine/default/pool-bcdfg-hjklm`. */
+  machine: string;
+  machineUID: string;
+  installation: Installation;
+}
+
 export interface Gate {
   rollouts: RolloutEntry[];
   nodes: NodeEntry[];
+  drains?: DrainEntry[];
+}
+
+/** Every node in progress, once: a rollout that terminates a Machine holds the node that it drains. */
+export function inProgress({ nodes, drains = [] }: Gate): (NodeEntry | DrainEntry)[] {
+  return [...nodes, ...drains.filter(({ uid }) => !nodes.some((held) => held.uid === uid))];
+}
+
+export function installationOf(node: NodeEntry | DrainEntry): string {
+  return 'machine' in node ? node.installation.id : node.installation;
 }
 
 export type Candidate = SelectedNode & { workflowId: string; zone?: Zone };
@@ -89,11 +107,16 @@ function describe(entry: RolloutEntry | undefined, me: RolloutEntry): string {
   return refText(entry.rollout) + (isForeign ? `, driven by ${entry.installation.name}` : '');
 }
 
-function holders(held: NodeEntry[], gate: Gate, me: RolloutEntry): string {
-  const owner = ({ runId }: NodeEntry): RolloutEntry | undefined =>
-    gate.rollouts.find((entry) => entry.runId === runId);
-  const list = some(held.map((node) => `${node.name} (${describe(owner(node), me)})`));
-  const foreign = held.find(({ installation }) => installation !== me.installation.id);
+function holders(held: (NodeEntry | DrainEntry)[], gate: Gate, me: RolloutEntry): string {
+  const holder = (node: NodeEntry | DrainEntry): string =>
+    'machine' in node
+      ? node.machine
+      : describe(
+          gate.rollouts.find(({ runId }) => runId === node.runId),
+          me,
+        );
+  const list = some(held.map((node) => `${node.name} (${holder(node)})`));
+  const foreign = held.find((node) => installationOf(node) !== me.installation.id);
   return foreign ? `${list}. If that installation is gone for good: theseus unlock ${foreign.name}` : list;
 }
 
@@ -116,7 +139,11 @@ function rivalAhead(mine: Claim, gate: Gate, me: RolloutEntry): Refusal | undefi
       };
     }
     // At equal priority, a rival that its own limit holds back does not hold us back too.
-    if (claim.priority === mine.priority && claim.arrival < mine.arrival && gate.nodes.length < claim.limit) {
+    if (
+      claim.priority === mine.priority &&
+      claim.arrival < mine.arrival &&
+      inProgress(gate).length < claim.limit
+    ) {
       return { reason: 'EarlierArrival', message: `waits behind ${describe(rival, me)}, which came first` };
     }
   }
@@ -133,17 +160,22 @@ function isOtherZone({ stranded, priority, zone }: NodeEntry, node: Candidate): 
 }
 
 function refusal(node: Candidate, claim: Claim, gate: Gate, me: RolloutEntry): Refusal | undefined {
-  const because = (reason: WaitReason, lead: string, held: NodeEntry[]): Refusal | undefined =>
+  const because = (
+    reason: WaitReason,
+    lead: string,
+    held: (NodeEntry | DrainEntry)[],
+  ): Refusal | undefined =>
     held.length > 0 ? { reason, message: `${lead}: ${holders(held, gate, me)}` } : undefined;
   const where = (test: (held: NodeEntry) => boolean): NodeEntry[] => gate.nodes.filter(test);
+  const all = inProgress(gate);
   const limit = `waits for a place, as ${counted(claim.limit, 'node')} may be in progress`;
   return (
     because(
       'NodeBusy',
       'is in progress already',
-      where(({ uid }) => uid === node.uid),
+      all.filter(({ uid }) => uid === node.uid),
     ) ??
-    because('MaxUnavailable', limit, gate.nodes.length >= claim.limit ? gate.nodes : []) ??
+    because('MaxUnavailable', limit, all.length >= claim.limit ? all : []) ??
     because(
       'HigherPriority',
       'waits for a higher priority',
@@ -163,8 +195,11 @@ function refusal(node: Candidate, claim: Claim, gate: Gate, me: RolloutEntry): R
   );
 }
 
-function isBehindItself({ nodes }: Gate, me: RolloutEntry): boolean {
-  return nodes.some(({ active }) => active) && nodes.every(({ runId }) => runId === me.runId);
+function isBehindItself(gate: Gate, me: RolloutEntry): boolean {
+  return (
+    gate.nodes.some(({ active }) => active) &&
+    inProgress(gate).every((node) => 'runId' in node && node.runId === me.runId)
+  );
 }
 
 /**
@@ -180,6 +215,7 @@ export function decideGate(
   const { holds, candidates, limit, stamp } = request;
   const me: RolloutEntry = { ...entry, stamp, claim: undefined };
   const gate: Gate = {
+    ...before,
     rollouts: before.rollouts.map((other) => (other.runId === me.runId ? me : other)),
     nodes: before.nodes.flatMap((held) => {
       if (held.runId !== me.runId) return held;

@@ -5,8 +5,9 @@ import {
   type RawNode,
   type Taint,
 } from '../../api/kubernetes.ts';
-import { isMapping } from '../../api/manifest.ts';
+import type { NodeCondition } from '../../api/machines/machine.ts';
 import type { NodeRef } from '../../api/nodes/coordination.ts';
+import { isMapping } from '../../api/problems.ts';
 
 export const MARKS_ANNOTATION = 'theseus.dev/marks';
 /** On a new node: the UID of the node whose replacement it was counted as. */
@@ -32,7 +33,11 @@ export interface Node extends NodeRef {
   resourceVersion: string;
   createdAt: number;
   labels: Labels;
+  annotations: Labels;
+  finalizers?: string[];
   taints: Taint[];
+  /** Without their heartbeats. */
+  conditions: NodeCondition[];
   ready: boolean;
   deleting: boolean;
   unschedulable: boolean;
@@ -83,7 +88,16 @@ export function toNode({ metadata, spec = {}, status = {} }: RawNode): Node {
     resourceVersion,
     createdAt: Date.parse(metadata.creationTimestamp ?? ''),
     labels,
+    annotations,
+    finalizers: metadata.finalizers,
     taints: spec.taints ?? [],
+    conditions: (status.conditions ?? []).map(({ type, status, reason, message, lastTransitionTime }) => ({
+      type,
+      status,
+      reason,
+      message,
+      lastTransitionTime: lastTransitionTime ?? undefined,
+    })),
     ready: (status.conditions ?? []).some(({ type, status }) => type === 'Ready' && status === 'True'),
     deleting: metadata.deletionTimestamp !== undefined,
     unschedulable: spec.unschedulable === true,

@@ -4,7 +4,7 @@ import type { Strategy } from '../../api/nodes/strategy.ts';
 import { timestampOf } from '../../api/status.ts';
 import { counted, some } from '../text.ts';
 import { windowState } from '../windows.ts';
-import { controlPlaneRefusal, type Gate } from './gate.ts';
+import { controlPlaneRefusal, type Gate, inProgress } from './gate.ts';
 import type { Node } from './node.ts';
 import type { Intent, Sighting, Stop } from './plan-views.ts';
 
@@ -35,8 +35,11 @@ export function canarySightings(
 
 export function gateSightings(object: string, gate: Gate, stops: Stop[], limit: number): Sighting[] {
   const holders = new Map(gate.rollouts.map(({ runId, rollout }) => [runId, refText(rollout)]));
-  const held = gate.nodes
-    .map(({ name, uid, runId }) => ({ name, uid, holder: holders.get(runId) ?? 'an unknown rollout' }))
+  const held = inProgress(gate)
+    .map((node) => ({
+      ...node,
+      holder: 'machine' in node ? node.machine : (holders.get(node.runId) ?? 'an unknown rollout'),
+    }))
     .filter(({ holder }) => holder !== object);
   const selected = new Set(stops.map(({ uid }) => uid));
   const sightings = held

@@ -90,6 +90,7 @@ const AFTERWARDS: Record<Strategy['afterDrain'], string> = {
   Keep: 'stays cordoned',
   Uncordon: 'is uncordoned',
   Delete: 'is deleted',
+  Terminate: 'is terminated',
 };
 
 function messageOf(

@@ -1,7 +1,7 @@
 import type { NodeSelectorTerm } from '../../api/kubernetes.ts';
 import type { Strategy } from '../../api/nodes/strategy.ts';
 import type { WaitReason } from '../../api/status.ts';
-import { requirementsOf } from '../labels.ts';
+import { requirementsOf } from '../../api/labels.ts';
 import type { Node } from './node.ts';
 import { HOOK_LABEL, isA, isFinished, type Pod } from './pod.ts';
 
@@ -64,7 +64,7 @@ export function fateOf(pod: Pod, strategy: Strategy, pin?: string): Fate {
     const message = 'has no controller, so nothing would replace it. Delete it, or set strategy.force';
     return { kind: 'block', reason: 'PodHasNoController', message };
   }
-  if (pod.controller && pin && strategy.afterDrain !== 'Uncordon') {
+  if (pod.controller && pin && strategy.afterDrain !== 'Uncordon' && !strategy.isDoomed) {
     const message = `is pinned to this node by ${pin}, so it could run nowhere. Unpin it, or set afterDrain: Uncordon`;
     return { kind: 'block', reason: 'PodPinnedToNode', message };
   }
@@ -82,10 +82,10 @@ const MOST_RETURNS = 3;
  * For a pod that came after the cordon, which it tolerates or bypasses. Evicting such pods for ever
  * would be an outage of our own making. They stay if the node does.
  */
-export function returningFate(pod: Pod, returnsBefore: number, { afterDrain }: Strategy): Fate {
+export function returningFate(pod: Pod, returnsBefore: number, { afterDrain, isDoomed }: Strategy): Fate {
   if (returnsBefore < MOST_RETURNS && !pod.templateNamesNode) return { kind: 'evict' };
   const message = 'keeps being put back on this node in spite of the cordon';
-  if (afterDrain === 'Keep' || afterDrain === 'Uncordon')
+  if (afterDrain === 'Keep' || afterDrain === 'Uncordon' || isDoomed)
     return { kind: 'ignore', message: `pod ${message}` };
   return { kind: 'block', reason: 'PodKeepsReturning', message: `${message}. Narrow its tolerations` };
 }

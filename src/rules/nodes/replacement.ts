@@ -1,5 +1,5 @@
 import { apiVersionOf, type ObjectRef, refText } from '../../api/kinds.ts';
-import type { ManagedObject } from '../../api/manifest.ts';
+import type { DrivenObject } from '../../api/manifest.ts';
 import { ROLLOUT_ANNOTATION } from '../../api/metadata.ts';
 import type { QueuedNode } from '../../api/nodes/coordination.ts';
 import type { DrivenManifest, DrivenStatus } from '../../api/nodes/driven.ts';
@@ -17,7 +17,7 @@ export function replacementManifest(rollout: ObjectRef, node: QueuedNode): Repla
 }
 
 /** The object that a driven manifest and its status make. */
-export function viewOf(manifest: DrivenManifest, { node, ...status }: DrivenStatus): ManagedObject {
+export function viewOf(manifest: DrivenManifest, { node, ...status }: DrivenStatus): DrivenObject {
   if (manifest.kind === 'NodeRollout') return { ...manifest, status };
   const { phase, message, completionTimestamp, waitingFor, lastSignal, observedGeneration, driver } = status;
   const conditions = [

@@ -3,7 +3,7 @@ import type { SelectedNode, Zone } from '../../api/nodes/coordination.ts';
 import { type DrivenManifest, rolloutSpecOf } from '../../api/nodes/driven.ts';
 import type { RolloutSpec } from '../../api/nodes/rollout.ts';
 import type { Strategy } from '../../api/nodes/strategy.ts';
-import { matches } from '../labels.ts';
+import { matches } from '../../api/labels.ts';
 import { byName, canonical, some } from '../text.ts';
 import type { Node } from './node.ts';
 

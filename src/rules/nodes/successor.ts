@@ -1,6 +1,6 @@
 // Which new node replaces an old one.
 import type { Likeness, NodeRef } from '../../api/nodes/coordination.ts';
-import { matches } from '../labels.ts';
+import { matches } from '../../api/labels.ts';
 import type { NodeEdit } from './marks.ts';
 import { inService, type Node, REPLACES_ANNOTATION } from './node.ts';
 

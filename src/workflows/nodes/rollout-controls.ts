@@ -1,12 +1,13 @@
 import { CancellationScope, condition, defineSignal, setHandler } from '@temporalio/workflow';
 import { apply as mergePatch } from 'json-merge-patch';
 import { refText } from '../../api/kinds.ts';
-import { check, checkManifest, isMapping, problemsText } from '../../api/manifest.ts';
+import { checkManifest } from '../../api/manifest.ts';
 import { type ApplyRequest, type Control, FAILURE, SIGNAL, type Verdict } from '../../api/messages.ts';
 import { named } from '../../api/metadata.ts';
 import type { QueuedNode } from '../../api/nodes/coordination.ts';
 import { strategyOf } from '../../api/nodes/driven.ts';
 import { strategySchema } from '../../api/nodes/strategy.ts';
+import { check, isMapping, problemsText } from '../../api/problems.ts';
 import { isSameSelection } from '../../rules/nodes/selection.ts';
 import { canonical, counted, shorten } from '../../rules/text.ts';
 import { onInternalSignal } from '../calls.ts';
@@ -74,7 +75,7 @@ async function skip(run: Rollout, name: unknown): Promise<Verdict> {
   const held = skipHeld(state, name);
   if (held) return held;
   // In the main loop's turn, so that the node is not started, or loaded again, meanwhile.
-  return run.inTurn(async () => {
+  return run.turns.take(async () => {
     const started = skipHeld(state, name);
     if (started) return started;
     const isKnown = state.skipped.some(isIt) || state.children.some(({ node }) => isIt(node));
@@ -128,11 +129,8 @@ async function join(state: RolloutState, request: ApplyRequest): Promise<Verdict
   if (checked.problems) return reject(problemsText(checked.problems));
   const manifest = named(checked.value);
   const { rollout } = state.driver;
-  if (
-    manifest.kind === 'RolloutBlock' ||
-    manifest.kind !== rollout.kind ||
-    manifest.metadata.name !== rollout.name
-  )
+  const isDriven = manifest.kind === 'NodeRollout' || manifest.kind === 'NodeReplacement';
+  if (!isDriven || manifest.kind !== rollout.kind || manifest.metadata.name !== rollout.name)
     return reject(`This is ${refText(rollout)}.`);
   if (state.stop ?? state.final) return { ...refuse('It is ending.'), askAgain: true };
   if (!isSameSelection(manifest, state.manifest)) {

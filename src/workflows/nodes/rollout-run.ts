@@ -1,6 +1,6 @@
 import { CancellationScope, condition, sleep, workflowInfo } from '@temporalio/workflow';
 import type { SelectionRef } from '../../activities/nodes/record-store.ts';
-import type { ManagedObject } from '../../api/manifest.ts';
+import type { DrivenObject } from '../../api/manifest.ts';
 import type { Outcome } from '../../api/nodes/coordination.ts';
 import type { DrivenStatus } from '../../api/nodes/driven.ts';
 import { RENEWAL_MS } from '../../rules/nodes/gate.ts';
@@ -8,9 +8,11 @@ import { viewOf } from '../../rules/nodes/replacement.ts';
 import { Calls, inBackground, onCancel } from '../calls.ts';
 import { answerQueries, refuseOtherSignals } from '../controls.ts';
 import { explain } from '../failures.ts';
+import { mirrorTo } from '../follower.ts';
 import { Outbox } from '../outbox.ts';
 import { Presenter } from '../presenter.ts';
 import { Standing } from '../standing.ts';
+import { Turns } from '../turns.ts';
 import { Children } from './children.ts';
 import { answerRolloutSignals } from './rollout-controls.ts';
 import { ownWaits, type RolloutState, statusOf, trimmed } from './rollout-state.ts';
@@ -19,8 +21,9 @@ import { ownWaits, type RolloutState, statusOf, trimmed } from './rollout-state.
 export class Rollout {
   readonly calls = new Calls();
   readonly children: Children;
-  readonly mirror: Outbox<{ followers: string[]; object: ManagedObject }>;
-  readonly publications: Outbox<ManagedObject>;
+  readonly turns = new Turns();
+  readonly mirror: ReturnType<typeof mirrorTo>;
+  readonly publications: Outbox<DrivenObject>;
   readonly presenter: Presenter;
   /** Set now and then, for what no signal would tell us. */
   isCheckUpDue = false;
@@ -28,19 +31,11 @@ export class Rollout {
   private readonly standing: Standing;
   private alarm?: CancellationScope;
   private isWoken = false;
-  private turn: Promise<unknown> = Promise.resolve();
 
   constructor(readonly state: RolloutState) {
     this.standing = new Standing(() => ownWaits(state), state.standing);
     this.children = new Children(state, () => this.wake());
-    this.mirror = new Outbox({
-      current: () =>
-        state.followers.length > 0 ? { followers: state.followers, object: this.object() } : undefined,
-      send: async (update) => {
-        const gone = await this.calls.quick('Tell followers', (a) => a.mirrorStatus(update));
-        state.followers = state.followers.filter((id) => !gone.includes(id));
-      },
-    });
+    this.mirror = mirrorTo(state, this.calls, () => this.object());
     this.publications = new Outbox({
       // The last status is written as the rollout leaves the gate.
       current: () => (state.object && state.opened && !this.isClosing ? this.object() : undefined),
@@ -71,7 +66,7 @@ export class Rollout {
     return statusOf(this.state, [...this.standing.waitingFor, ...this.calls.waitingFor]);
   }
 
-  object(): ManagedObject {
+  object(): DrivenObject {
     return viewOf(this.state.manifest, this.status());
   }
 
@@ -111,13 +106,6 @@ export class Rollout {
   async untilWoken(): Promise<void> {
     await condition(() => this.isWoken || (workflowInfo().continueAsNewSuggested && !this.state.stop));
     this.isWoken = false;
-  }
-
-  /** Runs `work` once the work of every earlier call has ended. */
-  inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const result = this.turn.then(work);
-    this.turn = result.catch(() => undefined);
-    return result;
   }
 
   /** Runs `work`, and cancels it if the rollout is stopped meanwhile. */

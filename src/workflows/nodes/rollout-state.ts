@@ -5,7 +5,7 @@ import { type DrivenManifest, type DrivenStatus, strategyOf } from '../../api/no
 import type { ReplacementStatus } from '../../api/nodes/replacement.ts';
 import type { Condition, Wait, WaitingFor } from '../../api/status.ts';
 import { type Tally, tallyFields, tallyOf } from '../../rules/nodes/tally.ts';
-import { driverField, mostPressing } from '../../rules/status.ts';
+import { driverField, haltWait, mostPressing } from '../../rules/status.ts';
 import { counted } from '../../rules/text.ts';
 import type { Answers } from '../controls.ts';
 
@@ -101,18 +101,8 @@ export function ownWaits(state: RolloutState): Wait[] {
     };
     return [...(awaitsApproval(state) ? [approval] : []), ...state.holds, ...state.gateWaits];
   }
-  if (state.children.some(({ report }) => !report?.paused && !report?.stalled)) {
-    return [{ object, reason: 'Pausing', message: 'is stopping its evictions' }];
-  }
-  return state.paused
-    ? [{ object, reason: 'Paused', message: 'is paused. Cordons stay, and deadlines have stopped' }]
-    : [
-        {
-          object,
-          reason: 'Suspended',
-          message: 'is suspended, since the --local command that ran it has left',
-        },
-      ];
+  const isStopping = state.children.some(({ report }) => !report?.paused && !report?.stalled);
+  return [haltWait(object, { isStopping, isPaused: state.paused })];
 }
 
 export function statusOf(state: RolloutState, waits: WaitingFor[]): DrivenStatus {

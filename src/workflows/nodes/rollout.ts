@@ -79,9 +79,9 @@ async function roll(run: Rollout): Promise<ManagedObject> {
       type: applicationFailureIn(error)?.type ?? undefined,
     });
 
-  if (!state.opened) await run.inTurn(() => run.unlessStopped(() => open(run))).catch(stopFor);
+  if (!state.opened) await run.turns.take(() => run.unlessStopped(() => open(run))).catch(stopFor);
   while (!state.final && !isThrough(state)) {
-    await run.inTurn(() => takeTurn(run)).catch(stopFor);
+    await run.turns.take(() => takeTurn(run)).catch(stopFor);
     if (isThrough(state)) break;
     await run.untilWoken();
     // A cancel request does not carry over, so a stopping rollout stays in this run.

@@ -1,15 +1,13 @@
-import { ApplicationFailure, CancellationScope, condition } from '@temporalio/workflow';
-import { milliseconds } from '../../api/duration.ts';
+import { ApplicationFailure, condition } from '@temporalio/workflow';
 import { FAILURE } from '../../api/messages.ts';
 import type { Directive, Report } from '../../api/nodes/coordination.ts';
 import type { Strategy } from '../../api/nodes/strategy.ts';
-import { waitText } from '../../rules/summary.ts';
-import { canonical, some } from '../../rules/text.ts';
+import { canonical } from '../../rules/text.ts';
 import type { Calls } from '../calls.ts';
-import { applicationFailureIn, explain } from '../failures.ts';
+import { type Clock, type Try, within } from '../deadline.ts';
 
-/** Time that several steps share. It runs only while one of them does, so a pause stops it. */
-export class Deadline {
+/** A clock whose length a field of the strategy gives. */
+export class Deadline implements Clock {
   spentMs = 0;
 
   constructor(
@@ -28,8 +26,6 @@ export interface StepOptions {
   /** Runs when the step has failed, before any wait for `resume`. */
   afterFailure?: () => Promise<void>;
 }
-
-type Try<T> = { value: T } | { failure: string } | 'interrupted';
 
 /**
  * Runs a node's steps under its rollout's directive. A pause or a new strategy stops the step and
@@ -70,38 +66,16 @@ export class Supervisor {
     }
   }
 
-  private async tryOnce<T>(
+  private tryOnce<T>(
     deadline: Deadline,
     step: (strategy: Strategy) => Promise<T>,
     isHalted: () => boolean,
   ): Promise<Try<T>> {
     const { strategy } = this.directive;
-    const limit = `${deadline.field} of ${deadline.length(strategy)}`;
-    const started = Date.now();
-    const scope = new CancellationScope();
-    let hasEnded = false;
-    const work = Promise.allSettled([scope.run(() => step(strategy))]).finally(() => (hasEnded = true));
     const original = canonical(strategy);
-    const isOver = (): boolean => hasEnded || isHalted() || canonical(this.directive.strategy) !== original;
-
-    let isInTime: boolean, waits: string[], wasStopped: boolean;
-    try {
-      const remaining = Math.max(1, milliseconds(deadline.length(strategy)) - deadline.spentMs);
-      isInTime = await condition(isOver, remaining, { summary: limit });
-    } finally {
-      waits = this.calls.waitingFor.map(waitText);
-      wasStopped = !hasEnded;
-      if (wasStopped) scope.cancel();
-      await work;
-      deadline.spentMs += Date.now() - started;
-    }
-    const [result] = await work;
-    if (result.status === 'fulfilled') return { value: result.value };
-    const failure = explain(result.reason);
-    // An activity that is asked to stop on a lost worker ends in a timeout, and not as cancelled.
-    if (!wasStopped || applicationFailureIn(result.reason)?.nonRetryable) return { failure };
-    if (isInTime) return 'interrupted';
-    return { failure: `The ${limit} passed${waits.length > 0 ? `, waiting for: ${some(waits, 3)}` : ''}.` };
+    const isInterrupted = (): boolean => isHalted() || canonical(this.directive.strategy) !== original;
+    const limit = { clock: deadline, field: deadline.field, length: deadline.length(strategy) };
+    return within({ ...limit, isInterrupted, calls: this.calls }, () => step(strategy));
   }
 
   /** Under `onFailure: Pause`, keeps the node as it is until the rollout is resumed. */

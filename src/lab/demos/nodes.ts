@@ -1,21 +1,12 @@
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { fileURLToPath } from 'node:url';
-import { listNodes } from '../activities/nodes/node-edits.ts';
-import { PODS } from '../kube/resources.ts';
-import { DRAIN_COMPLETED_LABEL } from '../rules/nodes/marks.ts';
-import { addApps, addNodes, type App, isServing, numbered } from './fleet.ts';
-import { CLI, type Lab } from './lab.ts';
-import { Witness } from './witness.ts';
+import { listNodes } from '../../activities/nodes/node-edits.ts';
+import { PODS } from '../../kube/resources.ts';
+import { DRAIN_COMPLETED_LABEL } from '../../rules/nodes/marks.ts';
+import { addApps, addNodes, type App, isServing, numbered } from '../fleet.ts';
+import type { Lab } from '../lab.ts';
+import { Witness } from '../witness.ts';
+import { applyAndWait, budgetChecks, type Demo, example } from './demo.ts';
 
-export const EXAMPLE = fileURLToPath(new URL('../../examples/rollout.yaml', import.meta.url));
-
-export interface Check {
-  claim: string;
-  holds: boolean;
-}
-
-type Demo = (lab: Lab, say: (line: string) => void) => Promise<Check[]>;
+export const EXAMPLE = example('rollout.yaml');
 
 const OLD_NODES = numbered('old', 3);
 const APPS: App[] = [
@@ -33,7 +24,7 @@ export async function seedExampleFleet(lab: Lab): Promise<string> {
   return `3 nodes with pool=old run ${POD_COUNT} pods of web, api and queue; web and api may lose one pod at a time. 3 nodes with pool=new are empty.`;
 }
 
-const nodesDemo: Demo = async (lab, say) => {
+export const nodesDemo: Demo = async (lab, say) => {
   say(await seedExampleFleet(lab));
   const budgeted = APPS.filter(({ budget }) => budget);
   const witness = new Witness(
@@ -41,10 +32,7 @@ const nodesDemo: Demo = async (lab, say) => {
     budgeted.map(({ name }) => name),
   );
   say('$ theseus apply -f examples/rollout.yaml --wait');
-  const env = { ...lab.env, TERM: process.env.TERM, CI: process.env.CI };
-  const child = spawn(process.execPath, [CLI, 'apply', '-f', EXAMPLE, '--wait'], { env, stdio: 'inherit' });
-  process.once('exit', () => child.kill());
-  const [code] = (await once(child, 'exit')) as [number | null];
+  const code = await applyAndWait(lab, EXAMPLE);
   witness.stop();
 
   const [nodes, pods] = await Promise.all([listNodes(lab.kube), lab.kube.list(PODS)]);
@@ -62,13 +50,7 @@ const nodesDemo: Demo = async (lab, say) => {
     },
     { claim: `each pod moved once (${witness.moves} moves)`, holds: witness.moves === POD_COUNT },
     { claim: 'one node was in progress at a time', holds: witness.mostInProgress === 1 },
-    ...budgeted.map(({ name, replicas }) => {
-      const fewest = witness.fewestServing.get(name) ?? 0;
-      return {
-        claim: `${name} kept its budget (never fewer than ${fewest} of ${replicas} pods serving)`,
-        holds: fewest >= replicas - 1,
-      };
-    }),
+    ...budgetChecks(budgeted, witness),
     {
       claim: 'no taint or mark of ours is left',
       holds: nodes.every(
@@ -78,5 +60,3 @@ const nodesDemo: Demo = async (lab, say) => {
     },
   ];
 };
-
-export const DEMOS = new Map<string, Demo>([['nodes', nodesDemo]]);

@@ -1,4 +1,4 @@
-import type { Labels } from '../api/kubernetes.ts';
+import type { Labels } from './kubernetes.ts';
 
 export interface Requirement {
   key: string;

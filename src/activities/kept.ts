@@ -1,0 +1,134 @@
+// What every keeper does with its own object: claim it, read it, store it and publish its status.
+import { actorId } from '../api/ids.ts';
+import { KEPT_KINDS, type ObjectRef, refOf, refText } from '../api/kinds.ts';
+import { FINALIZER } from '../api/machines/names.ts';
+import type { KeptManifest, KeptObject } from '../api/manifest.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { retryOnConflict, unless } from '../kube/errors.ts';
+import { controllerOf } from '../rules/machines/machine.ts';
+import { holdPatch } from '../rules/machines/ownership.ts';
+import { desiredBy, foreignDriver, type StoredObject } from '../rules/objects.ts';
+import { driverField } from '../rules/status.ts';
+import { refusal } from './failures.ts';
+import { findObject, offerStatus, type Publication, resourceOf, storeObject } from './objects.ts';
+import type { Scope } from './scope.ts';
+import { registeredSearchAttributes } from './search-attributes.ts';
+
+/** One reading of a keeper's object. */
+export interface Kept {
+  uid: string;
+  generation?: number;
+  /** With a `problem` or an `owner`, as it is stored, so that queries can show it. */
+  manifest: KeptManifest;
+  problem?: string;
+  isDeleting: boolean;
+  /** As `machineset/default/pool-bcdfg`. */
+  owner?: string;
+  driver?: KeptObject['status']['driver'];
+  /** Only for an object that the workflow has not seen yet. */
+  first?: { status: Partial<KeptObject['status']>; searchAttributes?: string[] };
+}
+
+/** `kept` is absent when the object is gone, or `refused` says that it is not this keeper's. */
+export interface Reading {
+  kept?: Kept;
+  refused?: string;
+}
+
+export interface ReadingRequest {
+  ref: ObjectRef;
+  knownUID?: string;
+}
+
+/** An owner that is gone leaves the object to its own keeper, or nobody would lift its finalizer. */
+export async function ownerOf(scope: Scope, { metadata }: StoredObject): Promise<string | undefined> {
+  const controller = controllerOf(metadata);
+  const kind = KEPT_KINDS.find((each) => each === controller?.kind);
+  if (!controller || !kind) return undefined;
+  const ref = { kind, namespace: metadata.namespace, name: controller.name };
+  return (await findObject(scope, ref))?.metadata.uid === controller.uid ? refText(ref) : undefined;
+}
+
+function refusalOf(
+  { taskQueue, installation }: Scope,
+  ref: ObjectRef,
+  stored: StoredObject,
+): string | undefined {
+  return foreignDriver(ref, stored, driverField(installation, actorId(taskQueue, ref)));
+}
+
+/** The driver is written by compare-and-swap, so of two installations only one ever acts. */
+async function claim(scope: Scope, ref: ObjectRef, found: StoredObject): Promise<StoredObject> {
+  const { kube, installation, taskQueue } = scope;
+  const resource = resourceOf(ref.kind);
+  let stored = found;
+  if (!stored.status?.driver) {
+    const status = { driver: driverField(installation, actorId(taskQueue, ref)) };
+    const metadata = { resourceVersion: stored.metadata.resourceVersion };
+    stored = await kube.patch(resource, { ...ref, subresource: 'status' }, { metadata, status });
+  }
+  const hold = holdPatch(stored);
+  return hold ? kube.patch(resource, ref, hold) : stored;
+}
+
+function asStored({ apiVersion, kind, metadata, spec }: StoredObject): KeptManifest {
+  const { name, namespace, labels, annotations } = metadata;
+  return { apiVersion, kind, metadata: { name, namespace, labels, annotations }, spec } as KeptManifest;
+}
+
+/** Reads the object and, unless it has an owner or another driver, makes it this keeper's. */
+export function takeUp(
+  scope: Scope,
+  { ref, knownUID }: ReadingRequest,
+): Promise<Reading & { stored?: StoredObject }> {
+  return retryOnConflict(async () => {
+    const found = await findObject(scope, ref);
+    if (!found) return {};
+    const owner = await ownerOf(scope, found);
+    const refused = owner ? undefined : refusalOf(scope, ref, found);
+    if (refused) return { refused };
+    const stored = owner ? found : await claim(scope, ref, found);
+    const { uid, generation, deletionTimestamp } = stored.metadata;
+    const desired = owner ? {} : desiredBy<KeptManifest>(stored);
+    const kept: Kept = {
+      ...{ uid, generation, owner, manifest: asStored(stored), ...desired },
+      isDeleting: deletionTimestamp !== undefined,
+      driver: owner ? undefined : stored.status?.driver,
+    };
+    if (uid !== knownUID) {
+      const searchAttributes = owner ? undefined : await registeredSearchAttributes(scope.temporal);
+      kept.first = { status: stored.status ?? {}, searchAttributes };
+    }
+    return { kept, stored };
+  });
+}
+
+/** Throws unless a person may change or delete the object from here. */
+export async function requireKeepable(scope: Scope, ref: ObjectRef): Promise<StoredObject | undefined> {
+  const stored = await findObject(scope, ref);
+  const refused = stored && !(await ownerOf(scope, stored)) && refusalOf(scope, ref, stored);
+  if (refused) throw refusal(refused);
+  return stored;
+}
+
+/** With its finalizer from the start, so that no deletion can slip past the keeper. */
+export async function storeKept({ kube }: Scope, manifest: KeptManifest): Promise<void> {
+  await storeObject(kube, manifest, { finalizers: [FINALIZER] });
+}
+
+export async function publishKept({ kube }: Scope, publication: Publication): Promise<void> {
+  await offerStatus(kube, publication);
+}
+
+/** The objects that have a keeper on record, in any installation. Kinds that cannot be read have none. */
+export async function listKept(
+  kube: KubeClient,
+): Promise<{ ref: ObjectRef; installationId: string; workflowId: string }[]> {
+  const lists = KEPT_KINDS.map(async (kind) => {
+    const objects = (await unless(kube.list(resourceOf(kind)), 403, 404)) ?? [];
+    return objects.flatMap(({ metadata, status }) =>
+      status?.driver ? { ref: refOf({ kind, metadata }), ...status.driver } : [],
+    );
+  });
+  return (await Promise.all(lists)).flat();
+}

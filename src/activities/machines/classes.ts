@@ -1,0 +1,106 @@
+// From a MachineClass and its Secrets to a provider.
+import { crdName, refText } from '../../api/kinds.ts';
+import type { MachineClass } from '../../api/machines/class.ts';
+import type { StoredMachine } from '../../api/machines/machine.ts';
+import { unless } from '../../kube/errors.ts';
+import { SECRETS } from '../../kube/resources.ts';
+import { holdPatch } from '../../rules/machines/ownership.ts';
+import { desiredBy, type StoredObject } from '../../rules/objects.ts';
+import { Trouble } from '../failures.ts';
+import { resourceOf } from '../objects.ts';
+import type { Scope } from '../scope.ts';
+import { awsProvider } from './providers/aws.ts';
+import { type Identity, type Provider, ProviderError } from './providers/provider.ts';
+import { isAllowedUrl, webhookProvider } from './providers/webhook.ts';
+
+export interface ClassRef {
+  namespace: string;
+  name: string;
+}
+
+export interface OpenClass {
+  provider: Provider;
+  /** With its placeholders. */
+  userData: string;
+  stored: StoredObject;
+}
+
+export class ClassUnusable extends Trouble {
+  constructor(ref: ClassRef, message: string) {
+    super({ object: refText({ kind: 'MachineClass', ...ref }), reason: 'ClassUnusable', message });
+  }
+}
+
+/** Reads on from the class's name. */
+export function urlProblem(
+  { machines }: Scope,
+  { provider, providerSpec }: MachineClass,
+): string | undefined {
+  if (provider !== 'Webhook' || isAllowedUrl(providerSpec.url, machines.allowedUrls)) return undefined;
+  return `has the url ${providerSpec.url}, which the worker's --allow-provider-url does not allow`;
+}
+
+async function readSecrets(
+  { kube }: Scope,
+  ref: ClassRef,
+  machineClass: MachineClass,
+): Promise<Record<string, string>> {
+  const secret: Record<string, string> = {};
+  for (const given of [machineClass.secretRef, machineClass.credentialsSecretRef]) {
+    if (!given) continue;
+    const { name, namespace = ref.namespace } = given;
+    const found = await kube.find(SECRETS, { namespace, name });
+    if (!found) throw new ClassUnusable(ref, `names the Secret ${namespace}/${name}, which does not exist`);
+    for (const [key, value] of Object.entries(found.data ?? {}))
+      secret[key] = Buffer.from(value, 'base64').toString();
+  }
+  return secret;
+}
+
+/** Throws `ClassUnusable` for what a person has to mend. `signal` ends the provider's requests. */
+export async function openClass(scope: Scope, ref: ClassRef, signal = scope.signal): Promise<OpenClass> {
+  const stored = await scope.kube.find(resourceOf('MachineClass'), ref);
+  if (!stored) throw new ClassUnusable(ref, `does not exist (${crdName('MachineClass')})`);
+  const desired = desiredBy<MachineClass>(stored);
+  if ('problem' in desired) throw new ClassUnusable(ref, `is invalid: ${desired.problem}`);
+  const { manifest } = desired;
+  const refused = urlProblem(scope, manifest);
+  if (refused) throw new ClassUnusable(ref, refused);
+  const secret = await readSecrets(scope, ref, manifest);
+  const { userData = '' } = secret;
+  if (manifest.provider === 'AWS' && !userData) throw new ClassUnusable(ref, 'has no userData in its Secret');
+  try {
+    const provider =
+      manifest.provider === 'AWS'
+        ? awsProvider(manifest.providerSpec, secret, signal)
+        : webhookProvider(manifest.providerSpec, secret, signal);
+    return { provider, userData, stored };
+  } catch (error) {
+    throw error instanceof ProviderError ? new ClassUnusable(ref, `cannot be used: ${error.message}`) : error;
+  }
+}
+
+/** Without its class a machine could not be deleted, so the class stays for as long as one names it. */
+export async function holdClass({ kube }: Scope, stored: StoredObject): Promise<void> {
+  const hold = holdPatch(stored);
+  if (hold) await unless(kube.patch(resourceOf('MachineClass'), stored.metadata, hold), 404, 409);
+}
+
+export function classRefOf({ metadata: { namespace = '' }, spec }: StoredMachine): ClassRef {
+  return { namespace, name: spec.class?.name ?? 'unnamed' };
+}
+
+export function ownerTag({ hub }: Scope, namespace: string): string {
+  return `${hub.uid}/${namespace}`;
+}
+
+export function identityOf(scope: Scope, { metadata, spec }: StoredMachine): Identity {
+  const { uid, name, namespace = '' } = metadata;
+  return {
+    uid,
+    name,
+    namespace,
+    owner: ownerTag(scope, namespace),
+    providerID: spec.providerID || undefined,
+  };
+}

@@ -1,0 +1,35 @@
+import { GLOBAL_BLOCK_NAMESPACE } from '../../api/blocks.ts';
+import { MACHINE_KINDS } from '../../api/kinds.ts';
+import { missingPermissions, type Permission } from '../../kube/access.ts';
+import { NODES, PODS, VOLUME_ATTACHMENTS } from '../../kube/resources.ts';
+import { BLOCKS } from '../blocks.ts';
+import { refusal } from '../failures.ts';
+import { DRAIN_PERMISSIONS, permissionsToStore } from '../nodes/permissions.ts';
+import { resourceOf } from '../objects.ts';
+import type { Scope } from '../scope.ts';
+import { inNodeCluster } from './target.ts';
+
+const FOR_NODES: Permission[] = [
+  ...DRAIN_PERMISSIONS,
+  ...[NODES, PODS, VOLUME_ATTACHMENTS].map((resource) => ({ resource, verbs: ['delete'] })),
+];
+
+/** So that a pool never stops halfway for want of one. Secrets are named by classes, and checked with them. */
+export async function requireMachinePermissions(scope: Scope, namespace: string): Promise<void> {
+  const forObjects = [
+    ...MACHINE_KINDS.flatMap((kind) => [
+      ...permissionsToStore(kind).filter(({ subresource }) => !subresource || kind !== 'MachineClass'),
+      { resource: resourceOf(kind), verbs: ['watch'] },
+    ]),
+    ...[namespace, GLOBAL_BLOCK_NAMESPACE].map((each) => ({
+      resource: BLOCKS,
+      namespace: each,
+      verbs: ['list'],
+    })),
+  ];
+  const { kube } = await inNodeCluster(scope);
+  const missing = (
+    await Promise.all([missingPermissions(scope.kube, forObjects), missingPermissions(kube, FOR_NODES)])
+  ).flat();
+  if (missing.length > 0) throw refusal(`The worker is missing permission to: ${missing.join(', ')}.`);
+}

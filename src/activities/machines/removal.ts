@@ -1,0 +1,224 @@
+// The steps of a machine's removal. The drain itself is the one that node rollouts use.
+import pLimit from 'p-limit';
+import { refText } from '../../api/kinds.ts';
+import type { MachineTask } from '../../api/machines/coordination.ts';
+import type { StoredMachine } from '../../api/machines/machine.ts';
+import type { Looked } from '../../api/messages.ts';
+import type { Driver, NodeRef } from '../../api/nodes/coordination.ts';
+import type { Strategy } from '../../api/nodes/strategy.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { retryOnConflict, unless } from '../../kube/errors.ts';
+import { NODES, PODS, VOLUME_ATTACHMENTS } from '../../kube/resources.ts';
+import { entering, nodeNameOf, operation, phaseOf, phaseSince } from '../../rules/machines/machine.ts';
+import { machineText } from '../../rules/machines/outlook.ts';
+import { releasePatch } from '../../rules/machines/ownership.ts';
+import type { Inventory } from '../../rules/nodes/inventory.ts';
+import { cordon } from '../../rules/nodes/marks.ts';
+import { stays } from '../../rules/nodes/pod-fate.ts';
+import { evictPods, type DrainTask } from '../nodes/drain.ts';
+import { setDrain } from '../nodes/gate-store.ts';
+import { editNode } from '../nodes/node-edits.ts';
+import { isStillDrained } from '../nodes/steps.ts';
+import { countWorkloads, inventoryOf, listPodsOn } from '../nodes/survey.ts';
+import { awaitDetachment } from '../nodes/volumes.ts';
+import { emitEvents } from '../objects.ts';
+import type { Scope } from '../scope.ts';
+import { paced, waitUntil } from '../waiting.ts';
+import { deleteToken } from './bootstrap.ts';
+import { classRefOf, ClassUnusable, identityOf, openClass } from './classes.ts';
+import type { Instance, Provider } from './providers/provider.ts';
+import { MACHINES, noteOnMachine, readMachine, readNodeOf, recordInstance } from './store.ts';
+import { inNodeCluster } from './target.ts';
+
+/** A creation that got no answer may still be on its way through the provider. */
+const DOUBT_MS = 5000;
+
+type InCluster<T> = T & Pick<MachineTask, 'nodeCluster'>;
+
+export async function markTerminating({ kube }: Scope, task: MachineTask): Promise<{ hasNode: boolean }> {
+  const machine = await readMachine(kube, task);
+  const status = entering(
+    'Terminating',
+    operation('Delete', 'Processing', 'It is being removed.'),
+    Date.now(),
+  );
+  if (machine) await noteOnMachine(kube, machine, (current) => phaseOf(current) !== 'Terminating' && status);
+  return { hasNode: machine !== undefined && nodeNameOf(machine) !== undefined };
+}
+
+/** Undefined for a machine that cannot have an instance, and whose class is in no state to say so. */
+async function providerOf(scope: Scope, machine: StoredMachine): Promise<Provider | undefined> {
+  try {
+    return (await openClass(scope, classRefOf(machine))).provider;
+  } catch (error) {
+    if (error instanceof ClassUnusable && !machine.spec.providerID && !machine.status?.creationInDoubt)
+      return undefined;
+    throw error;
+  }
+}
+
+async function noteInstance(
+  { kube }: Scope,
+  machine: StoredMachine,
+  instance: Instance,
+): Promise<StoredMachine> {
+  const isNews = !nodeNameOf(machine) && instance.providerID !== '';
+  const recorded = (isNews && (await recordInstance(kube, machine, instance))) || machine;
+  const { nodeName, lastKnownState = recorded.status?.lastKnownState } = instance;
+  const status = { node: nodeNameOf(recorded) ?? nodeName, lastKnownState };
+  const isKnown = status.node === recorded.status?.node && lastKnownState === recorded.status?.lastKnownState;
+  return (await noteOnMachine(kube, recorded, () => !isKnown && status)) ?? recorded;
+}
+
+/** For a machine whose creation was never recorded: its node may have joined all the same, and have pods. */
+export async function findInstance(scope: Scope, task: MachineTask): Promise<void> {
+  const machine = await readMachine(scope.kube, task);
+  const instance = machine && (await (await providerOf(scope, machine))?.find(identityOf(scope, machine)));
+  if (instance) await noteInstance(scope, machine, instance);
+}
+
+/** Enters the node gate without waiting for it, and cordons. Null if the machine has no node. */
+export async function cordonMachine(
+  scope: Scope,
+  { driver, strategy, ...task }: MachineTask & { driver: Driver; strategy: Strategy },
+): Promise<{ node: NodeRef; isReady: boolean; inventory: Inventory } | null> {
+  const nodes = await inNodeCluster(scope, task.nodeCluster);
+  const machine = await readMachine(scope.kube, task);
+  const found = machine && (await readNodeOf(nodes.kube, machine));
+  if (!found) return null;
+  const node = { name: found.name, uid: found.uid };
+  const by = refText(driver.rollout);
+  await setDrain(nodes.kube, task.uid, {
+    ...node,
+    machine: by,
+    machineUID: task.uid,
+    installation: scope.installation,
+  });
+  const pods = (await nodes.watches.pods.current(scope.signal)).by('node', node.name);
+  const counts = Object.fromEntries(countWorkloads(nodes, pods).map(({ key, ready }) => [key, ready]));
+  if (!(await editNode(nodes.kube, node, cordon(by, counts), found))) return null;
+  return { node, isReady: found.ready, inventory: await inventoryOf(nodes, node, strategy) };
+}
+
+export async function evictFromMachine(scope: Scope, task: InCluster<DrainTask>): Promise<Looked<Inventory>> {
+  return evictPods(await inNodeCluster(scope, task.nodeCluster), task);
+}
+
+export async function awaitMachineVolumes(
+  scope: Scope,
+  task: InCluster<{ node: NodeRef }>,
+): Promise<Looked<null>> {
+  return awaitDetachment(await inNodeCluster(scope, task.nodeCluster), task.node);
+}
+
+export async function isMachineDrained(
+  scope: Scope,
+  task: InCluster<{ node: NodeRef; tolerated: string[] }>,
+): Promise<boolean> {
+  return isStillDrained(await inNodeCluster(scope, task.nodeCluster), task);
+}
+
+export async function noteForced(
+  { kube }: Scope,
+  { reason, ...task }: MachineTask & { reason: string },
+): Promise<void> {
+  const machine = await readMachine(kube, task);
+  if (!machine) return;
+  await noteOnMachine(kube, machine, () => ({ forced: reason }));
+  const message = `It is removed by force, since ${reason}.`;
+  await emitEvents(kube, 'Machine', machine, [
+    { type: 'Warning', reason: 'RemovedByForce', message, key: '' },
+  ]);
+}
+
+/** With no grace, and past every disruption budget. */
+export async function deletePods(
+  scope: Scope,
+  { node, nodeCluster }: InCluster<{ node: NodeRef }>,
+): Promise<void> {
+  const { kube } = await inNodeCluster(scope, nodeCluster);
+  const pods = (await listPodsOn(kube, node)).filter((pod) => !stays(pod));
+  // One that admission protects ends with the instance all the same.
+  await pLimit(16).map(pods, ({ namespace, name, uid }) =>
+    unless(
+      kube.delete(PODS, { namespace, name }, { gracePeriodSeconds: 0, preconditions: { uid } }),
+      400,
+      403,
+      409,
+      422,
+    ),
+  );
+}
+
+/** Until when a provider that shows no instance may simply not be showing it yet. */
+function doubtEndsAt(machine: StoredMachine, { lagMs }: Provider): number {
+  if (machine.status?.creationInDoubt) return phaseSince(machine) + Math.max(lagMs, DOUBT_MS);
+  return machine.spec.providerID ? phaseSince(machine) + lagMs : 0;
+}
+
+/** Has the provider delete the instance, and asks after it until it is gone. Providers have no watch. */
+export function deleteInstance(scope: Scope, task: MachineTask): Promise<Looked<null>> {
+  let isRequested = false;
+  const look = async (): Promise<Looked<null>> => {
+    const machine = await readMachine(scope.kube, task);
+    const provider = machine && (await providerOf(scope, machine));
+    if (!machine || !provider) return { done: null };
+    const identity = identityOf(scope, machine);
+    const find = async (): Promise<Instance | undefined> => {
+      const instance = await provider.find(identity);
+      if (instance) await noteInstance(scope, machine, instance);
+      return instance;
+    };
+    const waits = (message: string): Looked<null> => ({
+      waits: [{ object: machineText(machine), reason: 'InstanceStopping', message }],
+    });
+    // One that has had a node is old enough for every read to show it.
+    const isKnown = isRequested || (machine.status?.conditions ?? []).length > 0 || (await find());
+    if (!isKnown)
+      return Date.now() < doubtEndsAt(machine, provider)
+        ? waits('may have an instance that the provider does not show yet')
+        : { done: null };
+    if (!isRequested) await provider.delete(identity);
+    isRequested = true;
+    const instance = await find();
+    return instance
+      ? waits(`has an instance, ${instance.providerID}, that is still shutting down`)
+      : { done: null };
+  };
+  return waitUntil(scope, { sources: [], look: paced(look) });
+}
+
+/** Only now that the instance is gone is it certain that nothing still writes to these volumes. */
+async function releaseVolumes(kube: KubeClient, node: NodeRef): Promise<void> {
+  const attachments = await kube.list(VOLUME_ATTACHMENTS, {}, ({ metadata, spec }) => ({
+    name: metadata.name,
+    on: spec.nodeName,
+  }));
+  await pLimit(8).map(
+    attachments.filter(({ on }) => on === node.name),
+    ({ name }) => kube.delete(VOLUME_ATTACHMENTS, { name }),
+  );
+}
+
+/** Deletes the Node and the token, leaves the gate, and lets the Machine go. */
+export async function finishRemoval(scope: Scope, task: MachineTask): Promise<void> {
+  const { kube } = await inNodeCluster(scope, task.nodeCluster);
+  const machine = await readMachine(scope.kube, task);
+  const node = machine && (await readNodeOf(kube, machine));
+  if (node) {
+    if (machine.status?.forced) {
+      await deletePods(scope, { ...task, node });
+      await releaseVolumes(kube, node);
+    }
+    await editNode(kube, node, releasePatch, node);
+    await unless(kube.delete(NODES, { name: node.name }, { preconditions: { uid: node.uid } }), 409);
+  }
+  if (machine) await deleteToken(kube, machine);
+  await setDrain(kube, task.uid, null);
+  let tries = 0;
+  await retryOnConflict(async () => {
+    const current = tries++ === 0 ? machine : await readMachine(scope.kube, task);
+    const release = current && releasePatch(current.metadata);
+    if (release) await unless(scope.kube.patch(MACHINES, task, release), 404);
+  });
+}

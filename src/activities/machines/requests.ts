@@ -1,0 +1,101 @@
+// What `apply` and `delete` need from the cluster for the kinds of machines.
+import { MACHINE_KINDS, type ObjectRef, refOf, refText } from '../../api/kinds.ts';
+import type { MachineClass } from '../../api/machines/class.ts';
+import type { StoredMachine } from '../../api/machines/machine.ts';
+import type { KeptManifest } from '../../api/manifest.ts';
+import { FAILURE, SIGNAL } from '../../api/messages.ts';
+import { retryOnConflict } from '../../kube/errors.ts';
+import { releasePatch } from '../../rules/machines/ownership.ts';
+import { bodyOf } from '../../rules/objects.ts';
+import { canonical, counted, some } from '../../rules/text.ts';
+import { wakeKeeper } from '../actors.ts';
+import { refusal } from '../failures.ts';
+import { ownerOf, requireKeepable, storeKept } from '../kept.ts';
+import { findObject, requireOurs, resourceOf } from '../objects.ts';
+import type { Scope } from '../scope.ts';
+import { urlProblem } from './classes.ts';
+import { requireMachinePermissions } from './permissions.ts';
+import { MACHINES } from './store.ts';
+
+async function machinesOf({ kube }: Scope, { namespace, name }: ObjectRef): Promise<string[]> {
+  const machines = await kube.list(MACHINES, { namespace }, ({ metadata, spec }) =>
+    spec.class?.name === name ? [metadata.name] : [],
+  );
+  return machines.flat();
+}
+
+/** Throws the refusal that storing the class would meet. Otherwise says what comes of it. */
+export async function checkClass(scope: Scope, manifest: MachineClass): Promise<string | undefined> {
+  const ref = refOf(manifest);
+  await requireOurs(scope, manifest.kind);
+  const problem = urlProblem(scope, manifest);
+  if (problem) throw refusal(`${refText(ref)} ${problem}.`, FAILURE.invalid);
+  const stored = await findObject(scope, ref);
+  if (!stored || canonical(bodyOf(stored)) === canonical(bodyOf(manifest))) return undefined;
+  const machines = await machinesOf(scope, ref);
+  if (machines.length > 0 && bodyOf(stored).provider !== manifest.provider)
+    throw refusal(
+      `${refText(ref)} has machines, which another provider could not delete. Give the new class its own name.`,
+      FAILURE.invalid,
+    );
+  return `No machine will be replaced: its ${counted(machines.length, 'machine')} stay as they are, and only new ones get the change. To roll a pool, give it a class with another name.`;
+}
+
+/** Throws the refusal that applying the manifest would meet. */
+export async function checkKept(scope: Scope, manifest: KeptManifest): Promise<void> {
+  const ref = refOf(manifest);
+  for (const kind of MACHINE_KINDS) await requireOurs(scope, kind);
+  await requireMachinePermissions(scope, ref.namespace ?? '');
+  const stored = await requireKeepable(scope, ref);
+  if (!stored) return;
+  const owner = await ownerOf(scope, stored);
+  if (owner) throw refusal(`${refText(ref)} belongs to ${owner}. Change that instead.`);
+  if (stored.metadata.deletionTimestamp)
+    throw refusal(`${refText(ref)} is being deleted. Apply it once it is gone.`);
+  if (manifest.kind !== 'Machine') return;
+  const { class: was, providerID } = (stored as StoredMachine).spec;
+  const isOther =
+    was?.name !== manifest.spec.class.name || (manifest.spec.providerID ?? providerID) !== providerID;
+  if (providerID && isOther)
+    throw refusal(
+      `${refText(ref)} has an instance, so its class and providerID cannot change. Create another.`,
+      FAILURE.invalid,
+    );
+}
+
+export async function applyKept(scope: Scope, manifest: KeptManifest): Promise<void> {
+  await checkKept(scope, manifest);
+  await storeKept(scope, manifest);
+}
+
+/** Null if there is no such object. Its keeper, or its owner's, does the rest. */
+export async function deleteKept(scope: Scope, ref: ObjectRef): Promise<{ hasOwner: boolean } | null> {
+  const stored = await requireKeepable(scope, ref);
+  if (!stored) return null;
+  await scope.kube.delete(resourceOf(ref.kind), ref, {
+    preconditions: { uid: stored.metadata.uid },
+    propagationPolicy: 'Background',
+  });
+  const hasOwner = (await ownerOf(scope, stored)) !== undefined;
+  if (!hasOwner) await wakeKeeper(scope, { ...ref, uid: stored.metadata.uid }, SIGNAL.objectChanged);
+  return { hasOwner };
+}
+
+/** Lets a class go that no machine names. `ifDeleted` leaves one alone that nobody has deleted. */
+export function deleteClass(
+  scope: Scope,
+  { ref, ifDeleted }: { ref: ObjectRef; ifDeleted: boolean },
+): Promise<boolean> {
+  return retryOnConflict(async () => {
+    const stored = await findObject(scope, ref);
+    if (!stored || (ifDeleted && !stored.metadata.deletionTimestamp)) return false;
+    const machines = await machinesOf(scope, ref);
+    if (machines.length > 0 && ifDeleted) return false;
+    if (machines.length > 0)
+      throw refusal(`${refText(ref)} is needed to delete its machines: ${some(machines)}.`);
+    const release = releasePatch(stored.metadata);
+    if (release) await scope.kube.patch(resourceOf(ref.kind), ref, release);
+    await scope.kube.delete(resourceOf(ref.kind), ref, { preconditions: { uid: stored.metadata.uid } });
+    return true;
+  });
+}

@@ -1,0 +1,79 @@
+import type { Wait } from '../../api/status.ts';
+import { unless } from '../../kube/errors.ts';
+import { NODES } from '../../kube/resources.ts';
+import { isOrphan } from '../../rules/machines/orphans.ts';
+import { isSameInstance } from '../../rules/machines/provider-id.ts';
+import { toNode } from '../../rules/nodes/node.ts';
+import { isLive } from '../../rules/nodes/pod.ts';
+import { stays } from '../../rules/nodes/pod-fate.ts';
+import { readGate, setDrain } from '../nodes/gate-store.ts';
+import { listPodsOn } from '../nodes/survey.ts';
+import type { Scope } from '../scope.ts';
+import { ClassUnusable, openClass, ownerTag } from './classes.ts';
+import type { ListedInstance } from './providers/provider.ts';
+import { MACHINES } from './store.ts';
+import { inNodeCluster } from './target.ts';
+import { recordNotices, type Writing } from './writes.ts';
+
+type Sweep = Omit<Writing, 'writes'>;
+
+/** Returns a wait for one that serves: nobody has drained it, so deleting it would take its pods down. */
+async function sweepOne(
+  scope: Scope,
+  sweep: Sweep,
+  instance: ListedInstance,
+  remove: () => Promise<void>,
+): Promise<Wait[]> {
+  const { kube } = await inNodeCluster(scope, sweep.nodeCluster);
+  const { providerID, nodeName, name } = instance;
+  const raw = nodeName ? await kube.find(NODES, { name: nodeName }) : undefined;
+  const named = raw && toNode(raw);
+  const node = named && isSameInstance(named.providerID ?? providerID, providerID) ? named : undefined;
+  if (node?.ready && (await listPodsOn(kube, node)).some((pod) => isLive(pod) && !stays(pod))) {
+    const message = `runs pods on ${providerID}, an instance of ours that has no Machine. Drain it, and it is swept`;
+    return [{ object: `node/${nodeName}`, reason: 'OrphanInUse', message }];
+  }
+  await remove();
+  if (node?.providerID)
+    await unless(kube.delete(NODES, { name: nodeName }, { preconditions: { uid: node.uid } }), 409);
+  const message = `Deleted the instance ${providerID} of ${name}, which has no Machine.`;
+  await recordNotices(scope, {
+    ...sweep,
+    notices: [{ type: 'Warning', reason: 'OrphanDeleted', message, key: providerID }],
+  });
+  return [];
+}
+
+/** A Machine whose finalizer was taken away while its workflow was terminated has left its place in the gate. */
+async function sweepGate(scope: Scope, { subject: { namespace }, nodeCluster }: Sweep): Promise<void> {
+  const { kube } = await inNodeCluster(scope, nodeCluster);
+  for (const { machine, machineUID, installation } of (await readGate(kube)).drains ?? []) {
+    const [, home, name] = machine.split('/');
+    if (installation.id !== scope.installation.id || home !== namespace) continue;
+    if ((await scope.kube.find(MACHINES, { namespace, name }))?.metadata.uid !== machineUID)
+      await setDrain(kube, machineUID, null);
+  }
+}
+
+/** Deletes the instances of these classes that bear our owner tag and have no Machine. Returns those that it spared. */
+export async function sweepOrphans(scope: Scope, sweep: Sweep & { classes: string[] }): Promise<Wait[]> {
+  const { namespace = '' } = sweep.subject;
+  const owner = ownerTag(scope, namespace);
+  const spared = new Map<string, Wait[]>();
+  await sweepGate(scope, sweep);
+  for (const name of sweep.classes) {
+    const opened = await openClass(scope, { namespace, name }).catch((error: unknown) => {
+      if (!(error instanceof ClassUnusable)) throw error;
+    });
+    if (!opened) continue;
+    const instances = await opened.provider.list(owner);
+    const machines = await scope.kube.list(MACHINES, { namespace });
+    for (const instance of instances.filter(
+      (each) => isOrphan(each, machines) && !spared.has(each.providerID),
+    )) {
+      const remove = (): Promise<void> => opened.provider.delete({ ...instance, namespace, owner });
+      spared.set(instance.providerID, await sweepOne(scope, sweep, instance, remove));
+    }
+  }
+  return [...spared.values()].flat().slice(0, 10);
+}

@@ -1,0 +1,33 @@
+// What a pool's keeper, its Machine workflows and their activities pass to each other.
+import type { Notice } from '../status.ts';
+
+/** One request to the API server, as a rule decided it. */
+export type Write = {
+  kind: 'MachineDeployment' | 'MachineSet' | 'Machine' | 'Node';
+  name: string;
+  /** Recorded as an Event on the keeper's object, if the write takes effect. */
+  notice?: Notice;
+} & ({ create: object } | { patch: object; subresource?: 'status' } | { deleteUID: string });
+
+/** The whole of what a pool wants from the workflow of one of its machines. */
+export interface MachineDirective {
+  /** The workflow of the pool's keeper. */
+  keeper: string;
+  nodeCluster: string;
+  /** A drain stops, unless it is a repair. */
+  paused: boolean;
+  /** Everything stops, deadlines included: the nodes cannot be seen, or `--local` has left. */
+  frozen: boolean;
+  /** The pool has `on-drain-timeout: Wait`. */
+  neverForces: boolean;
+  /** Any change asks for a failed creation to be tried again now. */
+  retry: string;
+}
+
+/** A name can come back on a new Machine, so every step checks the UID. */
+export interface MachineTask {
+  namespace: string;
+  name: string;
+  uid: string;
+  nodeCluster: string;
+}

@@ -1,0 +1,41 @@
+// Gardener's labels, annotations and finalizers, and ours for machines.
+export const MACHINE_API = 'machine.sapcloud.io/v1alpha1';
+
+export const FINALIZER = 'machine.sapcloud.io/machine-controller-manager';
+/** Gardener's controllers may have left any of these on an object that we adopt, or on its Node. */
+export const GARDENER_FINALIZERS = [
+  FINALIZER,
+  'machine.sapcloud.io/machine-controller',
+  'node.machine.sapcloud.io/machine-controller',
+];
+
+export const LABEL = {
+  hash: 'machine-template-hash',
+  node: 'node',
+  force: 'force-deletion',
+  freeze: 'freeze',
+  machineName: 'node.gardener.cloud/machine-name',
+} as const;
+
+export const ANNOTATION = {
+  revision: 'deployment.kubernetes.io/revision',
+  revisionHistory: 'deployment.kubernetes.io/revision-history',
+  desiredReplicas: 'deployment.kubernetes.io/desired-replicas',
+  maxReplicas: 'deployment.kubernetes.io/max-replicas',
+  priority: 'machinepriority.machine.sapcloud.io',
+  triggerDeletion: 'node.machine.sapcloud.io/trigger-deletion-by-mcm',
+  unfreeze: 'safety.machine.sapcloud.io/unfreeze',
+  lastApplied: 'node.machine.sapcloud.io/last-applied-anno-labels-taints',
+  shieldedByUs: 'cluster-autoscaler.kubernetes.io/scale-down-disabled-by-mcm',
+  canary: 'theseus.dev/canary',
+  autoRollback: 'theseus.dev/auto-rollback',
+  onDrainTimeout: 'theseus.dev/on-drain-timeout',
+  /** On a bootstrap token's Secret. */
+  machineUID: 'theseus.dev/machine-uid',
+} as const;
+
+export const OUTDATED_TAINT = {
+  key: 'deployment.machine.sapcloud.io/prefer-no-schedule',
+  value: 'True',
+  effect: 'PreferNoSchedule',
+} as const;

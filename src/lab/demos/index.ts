@@ -1,0 +1,11 @@
+import type { Demo } from './demo.ts';
+import { machinesDemo } from './machines.ts';
+import { nodesDemo } from './nodes.ts';
+
+export { POOL_EXAMPLE, seedExampleClasses } from './machines.ts';
+export { EXAMPLE, seedExampleFleet } from './nodes.ts';
+
+export const DEMOS = new Map<string, Demo>([
+  ['nodes', nodesDemo],
+  ['machines', machinesDemo],
+]);

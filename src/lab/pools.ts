@@ -1,0 +1,46 @@
+// Machine pools for demos, tests and benchmarks.
+import { resourceOf } from '../activities/objects.ts';
+import { crdOf, JOB_KINDS } from '../api/crds.ts';
+import { MACHINE_API } from '../api/machines/names.ts';
+import { unless } from '../kube/errors.ts';
+import { Informer } from '../kube/informer.ts';
+import { CRDS, SECRETS } from '../kube/resources.ts';
+import type { Lab } from './lab.ts';
+
+const place = { namespace: 'default' };
+const SECRET = 'lab-provider';
+
+/** Resolves when the API server serves the job's kinds. */
+export async function installCrds({ kube }: Pick<Lab, 'kube'>, job: string): Promise<void> {
+  const kinds = JOB_KINDS.get(job) ?? [];
+  for (const kind of kinds) await unless(kube.create(CRDS, {}, crdOf(kind)), 409);
+  const established = new Informer(kube, {
+    resource: CRDS,
+    view: ({ spec, status }) =>
+      status?.conditions?.some(({ type, status }) => type === 'Established' && status === 'True') &&
+      spec.names.kind,
+  });
+  await new Promise<void>((resolve) =>
+    established.subscribe(() => kinds.every((kind) => established.all().includes(kind)) && resolve()),
+  );
+  established.stop();
+}
+
+/** A class of the lab's provider. `simulated` is the rest of its `providerSpec`. */
+export function labClass({ provider }: Lab, name: string, simulated: object = {}): object {
+  return {
+    ...{ apiVersion: MACHINE_API, kind: 'MachineClass', metadata: { name }, provider: 'Webhook' },
+    providerSpec: { url: provider.url, ...simulated },
+    secretRef: { name: SECRET },
+  };
+}
+
+export async function addClasses(lab: Lab, classes: Record<string, object>): Promise<void> {
+  const stringData = {
+    token: lab.provider.token,
+    userData: 'join --token <<BOOTSTRAP_TOKEN>> --name <<MACHINE_NAME>>',
+  };
+  await unless(lab.kube.create(SECRETS, place, { metadata: { name: SECRET }, stringData }), 409);
+  for (const [name, simulated] of Object.entries(classes))
+    await lab.kube.create(resourceOf('MachineClass'), place, labClass(lab, name, simulated));
+}

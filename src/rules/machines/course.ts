@@ -1,0 +1,95 @@
+// What a pool is asked to be, and so how large each of its sets should be next.
+import type { KubeObject } from '../../api/kubernetes.ts';
+import type { Write } from '../../api/machines/coordination.ts';
+import { ANNOTATION } from '../../api/machines/names.ts';
+import type { DeploymentSpec } from '../../api/machines/pools.ts';
+import { mergePatch } from '../patches.ts';
+import { countOf, type Group, sizeOf } from './groups.ts';
+import type { Sized } from './headcount.ts';
+import type { Limits } from './limits.ts';
+import { patching } from './ownership.ts';
+import { recreated, resized, rolled, type Sizes, sizesOf, sum } from './sizing.ts';
+
+/** From the most to the least that may happen. Repair goes on in each. */
+export type Pace = 'roll' | 'resize' | 'repair';
+
+export interface Course {
+  limits: Limits;
+  pace: Pace;
+  old: Group[];
+  current?: Group;
+  /** How many machines may be replaced before an approval. */
+  canary: number;
+}
+
+function sizedFor({ set }: Group): number | undefined {
+  const given = parseInt(set.metadata.annotations?.[ANNOTATION.desiredReplicas] ?? '');
+  return Number.isNaN(given) ? undefined : given;
+}
+
+/** What a deployment without `replicas` has. In mid-rollout the sizes include the surge, and the annotation does not. */
+export function liveReplicas(groups: Group[]): number {
+  const active = groups.filter((group) => sizeOf(group) > 0);
+  return active.map(sizedFor).findLast((count) => count !== undefined) ?? sum(active.map(sizeOf));
+}
+
+export function canaryOf({ metadata }: { metadata: Pick<KubeObject['metadata'], 'annotations'> }): number {
+  return Number(metadata.annotations?.[ANNOTATION.canary]) || Infinity;
+}
+
+export function isRolloutPending(
+  { old, current }: Pick<Course, 'old' | 'current'>,
+  spec: DeploymentSpec,
+): boolean {
+  return !current || spec.rollbackTo !== undefined || old.some((group) => sizeOf(group) > 0);
+}
+
+/** A change of `replicas` is shared out apart from a rollout where several sets have machines, or none may roll. */
+function needsResize({ limits, pace, old, current }: Course): boolean {
+  const groups = current ? [...old, current] : old;
+  const active = groups.filter((group) => sizeOf(group) > 0);
+  const wasResized = active.some((group) => (sizedFor(group) ?? limits.replicas) !== limits.replicas);
+  if (active.length > 1)
+    return wasResized && !limits.isRecreate && (current !== undefined || pace === 'resize');
+  const isEmpty = active.length === 0 && groups.every(({ members }) => members.length === 0);
+  return pace === 'resize' && (wasResized || isEmpty);
+}
+
+function nextSizes(course: Course): Sizes {
+  const { limits, pace, canary } = course;
+  const [old, current] = [course.old.map(countOf), course.current && countOf(course.current)];
+  if (pace === 'repair') return sizesOf({ old, current });
+  const isPlain = current !== undefined && old.every(({ size }) => size === 0);
+  // Surge is for replacing machines, which a canary or a hold has stopped.
+  const surge = canary < Infinity || pace === 'resize' ? 0 : limits.surge;
+  if (!isPlain && needsResize(course)) return resized({ ...limits, surge }, { old, current });
+  if (!current || (!isPlain && pace === 'resize')) return sizesOf({ old, current });
+  return limits.isRecreate ? recreated(limits, old, current) : rolled(limits, old, current, canary);
+}
+
+/** The old sets, oldest first, and then the current one. */
+export function sized(course: Course): Sized[] {
+  const { old, current } = nextSizes(course);
+  return [
+    ...course.old.map((group, index) => ({ ...group, size: old[index] ?? 0 })),
+    ...(course.current ? [{ ...course.current, size: current ?? 0 }] : []),
+  ];
+}
+
+/** A set's size and the replicas that it was sized for are one patch, so a resize is neither missed nor made twice. */
+export function sizeWrites(groups: Sized[], { replicas, surge }: Limits): Write[] {
+  return groups.flatMap(({ set, size }) => {
+    if (size === 0 && set.spec.replicas === 0) return [];
+    const { annotations = {}, resourceVersion } = set.metadata;
+    const notes = {
+      [ANNOTATION.desiredReplicas]: `${replicas}`,
+      [ANNOTATION.maxReplicas]: `${replicas + surge}`,
+    };
+    const patch = mergePatch(
+      resourceVersion,
+      { metadata: { annotations }, spec: { replicas: set.spec.replicas } },
+      { metadata: { annotations: { ...annotations, ...notes } }, spec: { replicas: size } },
+    );
+    return patching('MachineSet', set, patch);
+  });
+}

@@ -1,0 +1,92 @@
+// Whether a machine's node is well, and what follows when it is not.
+import { milliseconds } from '../../api/duration.ts';
+import type { Write } from '../../api/machines/coordination.ts';
+import type { StoredMachine } from '../../api/machines/machine.ts';
+import { LABEL } from '../../api/machines/names.ts';
+import type { Node } from '../nodes/node.ts';
+import { canonical } from '../text.ts';
+import { entering, hasFailed, nodeNameOf, operation, phaseOf, phaseSince, timeoutOf } from './machine.ts';
+
+const DEFAULT_CONDITIONS = 'KernelDeadlock,ReadonlyFilesystem,DiskPressure,NetworkUnavailable';
+
+/** No ordinary pod is scheduled on a node that has one of these. */
+const STARTUP_TAINTS = [
+  'node.kubernetes.io/not-ready',
+  'node.cloudprovider.kubernetes.io/uninitialized',
+  'node.gardener.cloud/critical-components-not-ready',
+];
+
+/** A node that has been out for this long is not drained: its kubelet would never confirm. */
+const DEAD_AFTER_MS = 5 * 60_000;
+
+/** Reads on from the machine's name. */
+export function whyUnhealthy(machine: StoredMachine, node: Node | undefined): string | undefined {
+  if (!node || node.deleting) return `has no node ${nodeNameOf(machine) ?? ''}`.trim();
+  if (!node.ready) return `has a node, ${node.name}, that is not Ready`;
+  const watched = (machine.spec.nodeConditions ?? DEFAULT_CONDITIONS).split(',').map((type) => type.trim());
+  const bad = node.conditions.find(
+    ({ type, status }) => type !== 'Ready' && watched.includes(type) && status !== 'False',
+  );
+  return bad && `has a node, ${node.name}, with ${bad.type}=${bad.status}`;
+}
+
+export function whyNotJoined(machine: StoredMachine, node: Node | undefined): string | undefined {
+  const taint = node?.taints.find(({ key }) => STARTUP_TAINTS.includes(key));
+  return whyUnhealthy(machine, node) ?? (taint && `has a node, ${node?.name}, with the taint ${taint.key}`);
+}
+
+/**
+ * When an Unknown machine is due to be declared Failed. Time during which the nodes could not be
+ * seen says nothing, so the timeout starts over at `seenSince`.
+ */
+export function verdictDueAt(machine: StoredMachine, seenSince: number): number {
+  if (phaseOf(machine) !== 'Unknown' || machine.spec.disableHealthTimeout) return Infinity;
+  // A timestamp has lost up to a second.
+  return Math.max(phaseSince(machine) + 999, seenSince) + milliseconds(timeoutOf(machine, 'healthTimeout'));
+}
+
+function statusWrite({ metadata: { name, resourceVersion } }: StoredMachine, status: object): Write {
+  return { kind: 'Machine', name, subresource: 'status', patch: { metadata: { resourceVersion }, status } };
+}
+
+/** Keeps a machine that has joined in step with its node: Running or Unknown, and the node's conditions. */
+export function healthWrite(machine: StoredMachine, node: Node | undefined, now: number): Write | undefined {
+  const problem = whyUnhealthy(machine, node);
+  const mirrored = { node: nodeNameOf(machine), conditions: node?.conditions ?? [] };
+  if (phaseOf(machine) === (problem ? 'Unknown' : 'Running')) {
+    const { node: name, conditions = [] } = machine.status ?? {};
+    const isSame = canonical({ node: name, conditions }) === canonical(mirrored);
+    return isSame ? undefined : statusWrite(machine, mirrored);
+  }
+  const change = problem
+    ? entering('Unknown', operation('HealthCheck', 'Processing', `It ${problem}.`), now)
+    : entering('Running', operation('HealthCheck', 'Successful', 'Its node is healthy again.'), now);
+  return statusWrite(machine, { ...mirrored, ...change });
+}
+
+export function verdictWrite(machine: StoredMachine, problem: string, now: number): Write {
+  const { name, uid } = machine.metadata;
+  const message = `${name} ${problem}, and its healthTimeout of ${timeoutOf(machine, 'healthTimeout')} has passed.`;
+  const status = {
+    ...entering('Failed', operation('HealthCheck', 'Failed', message), now),
+    failure: { reason: 'Unhealthy', message },
+  };
+  return {
+    ...statusWrite(machine, status),
+    notice: { type: 'Warning', reason: 'MachineFailed', message, key: uid },
+  };
+}
+
+/** From when a deleted machine goes without a drain, and why. `drainTimeout` is its workflow's timer. */
+export function forcedRemoval(
+  machine: StoredMachine,
+  node: Node | undefined,
+): { at: number; reason: string } | undefined {
+  if (machine.metadata.labels?.[LABEL.force]?.toLowerCase() === 'true')
+    return { at: 0, reason: `it has the label ${LABEL.force}` };
+  if (!node || node.ready) return undefined;
+  if (hasFailed(machine)) return { at: 0, reason: 'it has failed, and its node is not Ready' };
+  const since = node.conditions.find(({ type }) => type === 'Ready')?.lastTransitionTime;
+  const at = (Date.parse(since ?? '') || node.createdAt) + DEAD_AFTER_MS;
+  return { at, reason: 'its node has not been Ready for 5 minutes' };
+}

@@ -1,0 +1,84 @@
+// What a machine's Node should carry: its nodeTemplate, and the marks of a rollout.
+import { z } from 'zod';
+import type { Labels, Taint } from '../../api/kubernetes.ts';
+import type { StoredMachine } from '../../api/machines/machine.ts';
+import { ANNOTATION, LABEL, OUTDATED_TAINT } from '../../api/machines/names.ts';
+import { type Node, SCALE_DOWN_DISABLED } from '../nodes/node.ts';
+import { canonical } from '../text.ts';
+import { mergePatch } from '../patches.ts';
+
+export interface RolloutMarks {
+  /** Evicted pods should go elsewhere, so that each moves once. */
+  isOutdated: boolean;
+  /** The cluster autoscaler must not remove it. */
+  isShielded: boolean;
+}
+
+export const NO_MARKS: RolloutMarks = { isOutdated: false, isShielded: false };
+
+const strings = z.record(z.string(), z.string()).catch({});
+const taints = z
+  .array(z.object({ key: z.string(), value: z.string().optional(), effect: z.string() }))
+  .catch([]);
+const templateSchema = z
+  .object({
+    metadata: z.object({ labels: strings, annotations: strings }).catch({ labels: {}, annotations: {} }),
+    spec: z.object({ taints }).catch({ taints: [] }),
+  })
+  .catch({ metadata: { labels: {}, annotations: {} }, spec: { taints: [] } });
+
+type NodeTemplate = z.infer<typeof templateSchema>;
+
+function lastAppliedTo({ annotations }: Node): NodeTemplate {
+  try {
+    return templateSchema.parse(JSON.parse(annotations[ANNOTATION.lastApplied] ?? '{}'));
+  } catch {
+    // Without a readable record, nothing is known to be ours to remove.
+    return templateSchema.parse({});
+  }
+}
+
+function without(map: Labels, removed: string[]): Labels {
+  return Object.fromEntries(Object.entries(map).filter(([key]) => !removed.includes(key)));
+}
+
+/** A value that someone else has set is neither replaced nor removed: the second annotation says it is ours. */
+function shielded(annotations: Labels, isShielded: boolean): Labels {
+  const pair = [SCALE_DOWN_DISABLED, ANNOTATION.shieldedByUs];
+  if (!isShielded) return ANNOTATION.shieldedByUs in annotations ? without(annotations, pair) : annotations;
+  if (SCALE_DOWN_DISABLED in annotations) return annotations;
+  return { ...annotations, ...Object.fromEntries(pair.map((key) => [key, 'true'])) };
+}
+
+/** Undefined when the node needs no change. Without `marks`, those that it has stay. */
+export function nodePatch(machine: StoredMachine, node: Node, marks?: RolloutMarks): object | undefined {
+  const [wanted, last] = [templateSchema.parse(machine.spec.nodeTemplate), lastAppliedTo(node)];
+  const labels = {
+    ...without(node.labels, Object.keys(last.metadata.labels)),
+    ...wanted.metadata.labels,
+    ...(machine.metadata.name.length <= 63 && { [LABEL.machineName]: machine.metadata.name }),
+  };
+  const annotations = {
+    ...without(node.annotations, Object.keys(last.metadata.annotations)),
+    ...wanted.metadata.annotations,
+    ...(canonical(wanted) !== canonical(last) && { [ANNOTATION.lastApplied]: canonical(wanted) }),
+  };
+
+  const ours = [...wanted.spec.taints, ...(marks?.isOutdated ? [OUTDATED_TAINT] : [])];
+  const managed = [...last.spec.taints, ...ours, ...(marks ? [OUTDATED_TAINT] : [])];
+  const isLike = (a: Taint, b: Taint): boolean => a.key === b.key && a.effect === b.effect;
+  const isExactly = (a: Taint, b: Taint): boolean => isLike(a, b) && (a.value ?? '') === (b.value ?? '');
+  const kept = node.taints.filter(
+    (taint) => ours.some((each) => isExactly(each, taint)) || !managed.some((each) => isLike(each, taint)),
+  );
+  const added = ours.filter((taint) => !kept.some((each) => isLike(each, taint)));
+
+  return mergePatch(
+    node.resourceVersion,
+    { metadata: { labels: node.labels, annotations: node.annotations }, spec: { taints: node.taints } },
+    {
+      metadata: { labels, annotations: marks ? shielded(annotations, marks.isShielded) : annotations },
+      spec: { taints: [...kept, ...added] },
+    },
+  );
+}

@@ -1,0 +1,180 @@
+// One turn of a pool: every write that is due, in the order in which its keeper makes them.
+import type { Write } from '../../api/machines/coordination.ts';
+import { sized, sizeWrites } from './course.ts';
+import { type Facts, setStatusWrite } from './facts.ts';
+import { freezePatch, isFrozen } from './freeze.ts';
+import type { Group, Member } from './groups.ts';
+import { busy, leavers, MOST_WRITES, newcomers, type Sized } from './headcount.ts';
+import { forcedRemoval, healthWrite, whyNotJoined } from './health.ts';
+import { type Intent, intentOf, type PoolView } from './intent.ts';
+import type { Limits } from './limits.ts';
+import { hasJoined, isDeleting, neverForces, timeoutOf } from './machine.ts';
+import { nodePatch } from './node-template.ts';
+import { patching, releasePatch } from './ownership.ts';
+import { repairOf } from './repair.ts';
+import { factsOf } from './report.ts';
+import { expired } from './revisions.ts';
+import { classOf, machineFrom, settingsPatch } from './templates.ts';
+
+export interface Decision {
+  /** Adoption, rollback and the current set. If one of these takes effect, the rest is out of date. */
+  prepare: Write[];
+  resize: Write[];
+  markNodes: Write[];
+  remove: Write[];
+  create: Write[];
+  /** Health, settings that follow in place, and the status of sets. */
+  upkeep: Write[];
+  /** Sets past the history limit, or of a deleted pool. */
+  prune: Write[];
+  /** The last write of a deleted pool. */
+  release: Write[];
+  /** By name, the machines that need their workflow. The value changes when that should look again. */
+  busy: Record<string, string>;
+  /** When something falls due by the clock. */
+  dueAt?: number;
+  collisionCount?: number;
+  facts: Facts;
+}
+
+function sizesFor({ pool, memory }: PoolView, intent: Intent): Sized[] {
+  if (isDeleting(pool) && !memory.paused && !intent.isAdopting)
+    return intent.groups.map((group) => ({ ...group, size: 0 }));
+  return sized(pool.kind === 'MachineSet' ? { ...intent, pace: 'repair' } : intent);
+}
+
+function nodeWrites({ groups, current, old, limits }: Intent): Write[] {
+  const isShielded = current !== undefined && old.some(({ members }) => members.length > 0);
+  // New nodes first: they lack their template, and may be few beside a long list of old ones.
+  return groups.toReversed().flatMap((group) =>
+    group.members.flatMap(({ machine, node }): Write[] => {
+      const marks = { isShielded, isOutdated: isShielded && group !== current && !limits.isRecreate };
+      const patch = node && !isDeleting(machine) && nodePatch(machine, node, marks);
+      return patch ? [{ kind: 'Node', name: node.name, patch }] : [];
+    }),
+  );
+}
+
+function machineUpkeep({ set, members }: Group, now: number): Write[] {
+  return members.flatMap(({ machine, node }) => {
+    const health = hasJoined(machine) && !isDeleting(machine) ? healthWrite(machine, node, now) : undefined;
+    return health ? [health] : patching('Machine', machine, settingsPatch(machine, set));
+  });
+}
+
+function cueOf({ machine, node }: Member): string {
+  const cue = isDeleting(machine)
+    ? [
+        timeoutOf(machine, 'drainTimeout'),
+        machine.spec.maxEvictRetries,
+        neverForces(machine.metadata),
+        forcedRemoval(machine, node)?.at,
+      ]
+    : [timeoutOf(machine, 'creationTimeout'), whyNotJoined(machine, node) === undefined];
+  return cue.join();
+}
+
+function deleting(kind: Write['kind'], { metadata }: Group['set'] | Member['machine']): Write {
+  return { kind, name: metadata.name, deleteUID: metadata.uid };
+}
+
+function endings(view: PoolView, intent: Intent, isComplete: boolean): Pick<Decision, 'prune' | 'release'> {
+  const { pool, manifest, memory } = view;
+  const empty = intent.isAdopting ? [] : intent.groups.filter(({ members }) => members.length === 0);
+  const release = patching(pool.kind, pool, isDeleting(pool) ? releasePatch(pool.metadata) : undefined);
+  if (pool.kind === 'MachineSet') return { prune: [], release: empty.length > 0 ? release : [] };
+
+  const spec = manifest?.kind === 'MachineDeployment' ? manifest.spec : undefined;
+  const beyondLimit = isComplete
+    ? expired(intent.old, spec?.revisionHistoryLimit)
+    : expired(spec?.paused ? intent.old : [], spec?.revisionHistoryLimit).filter(
+        ({ set }) => set.metadata.name !== memory.completedSet,
+      );
+  const prune = [
+    ...(isDeleting(pool) ? empty.filter(({ set }) => !isDeleting(set)) : beyondLimit).map(({ set }) =>
+      deleting('MachineSet', set),
+    ),
+    ...empty.flatMap(({ set }) =>
+      patching('MachineSet', set, isDeleting(set) ? releasePatch(set.metadata) : undefined),
+    ),
+  ];
+  return { prune, release: intent.groups.length === 0 && !intent.isAdopting ? release : [] };
+}
+
+function frozenIn(
+  { pool }: PoolView,
+  { groups, limits: { replicas, surge } }: Intent,
+): { sets: string[]; writes: Write[] } {
+  const isSet = pool.kind === 'MachineSet';
+  const threshold = (isSet ? 2 * replicas : replicas + surge) + 2;
+  const frozen = groups.filter((group) => !isDeleting(pool) && isFrozen(group, pool, threshold));
+  const writes = [
+    ...groups.flatMap((group) =>
+      patching('MachineSet', group.set, freezePatch(group.set, frozen.includes(group))),
+    ),
+    ...(isSet ? [] : patching(pool.kind, pool, freezePatch(pool, frozen.length > 0))),
+  ];
+  return { sets: frozen.map(({ set }) => set.metadata.name), writes };
+}
+
+function creations(
+  { classProblems }: PoolView,
+  groups: Sized[],
+  { limits, frozenSets, random }: { limits: Limits; frozenSets: string[]; random: () => number },
+): Write[] {
+  const mayGrow = ({ set }: Group): boolean =>
+    !isDeleting(set) && !frozenSets.includes(set.metadata.name) && !classProblems.has(classOf(set));
+  return newcomers(groups, limits, mayGrow).map(({ set }) => {
+    const machine = machineFrom(set, random);
+    return { kind: 'Machine', name: machine.metadata.name, create: machine };
+  });
+}
+
+/** `random` names the new machines. */
+export function decidePool(view: PoolView, random: () => number): Decision {
+  const { pool, memory, now } = view;
+  const intent = intentOf(view);
+  const { limits, isAdopting } = intent;
+  const groups = sizesFor(view, intent);
+  const frozen = frozenIn(view, intent);
+  const isEnding = isDeleting(pool) && !memory.paused;
+  const mayShrink = !isAdopting && (isEnding || intent.pace !== 'repair');
+  const floor = isEnding || limits.isRecreate ? 0 : limits.replicas - limits.unavailable;
+  const leaving = leavers(mayShrink ? groups : groups.map((group) => ({ ...group, size: Infinity })), floor);
+
+  const mayStart = !isAdopting && !isDeleting(pool);
+  const create = mayStart ? creations(view, groups, { limits, frozenSets: frozen.sets, random }) : [];
+  const working = busy(groups, limits, leaving, mayStart);
+  const growing =
+    intent.old.some(({ members }) => members.length > 0) && intent.current ? groups.at(-1) : undefined;
+  const repair = repairOf(isAdopting ? [] : groups, growing, memory.seenSince, now);
+
+  const isSet = pool.kind === 'MachineSet';
+  const prepare = [...intent.prepare, ...frozen.writes].slice(0, MOST_WRITES);
+  const resize = isSet || !mayShrink ? [] : sizeWrites(groups, limits);
+  const markNodes = nodeWrites(intent).slice(0, MOST_WRITES);
+  const isQuiet = [prepare, resize, markNodes].every((writes) => writes.length === 0);
+  const facts = factsOf(view, intent, { groups, working, isQuiet, frozenSets: frozen.sets });
+  const statuses = (isSet || resize.length > 0 ? [] : groups).flatMap(
+    (group) =>
+      setStatusWrite(group, { ...memory, isFrozen: frozen.sets.includes(group.set.metadata.name) }, now) ??
+      [],
+  );
+  const upkeep = [
+    ...(repair.verdict ? [repair.verdict] : []),
+    ...statuses,
+    ...groups.flatMap((group) => machineUpkeep(group, now)),
+  ];
+  const soon = groups
+    .flatMap(({ members }) => members.map(({ availableAt }) => availableAt))
+    .filter((at) => at > now);
+  const dueAt = Math.min(repair.dueAt, ...soon);
+  return {
+    ...{ prepare, resize, markNodes, create, facts, collisionCount: intent.collisionCount },
+    remove: leaving.map(({ machine }) => deleting('Machine', machine)),
+    upkeep: upkeep.slice(0, MOST_WRITES),
+    ...endings(view, intent, facts.isComplete),
+    busy: Object.fromEntries(working.map((member) => [member.machine.metadata.name, cueOf(member)])),
+    dueAt: dueAt < Infinity ? dueAt : undefined,
+  };
+}

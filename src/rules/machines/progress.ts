@@ -1,0 +1,183 @@
+// Whether a pool is getting anywhere: its deadline, and its failed creations.
+import type { ConditionChange } from '../status.ts';
+import { counted } from '../text.ts';
+import type { Counts, CreationFailure, Facts } from './facts.ts';
+
+const FAILURES_IN_A_ROW = 3;
+
+/** `old` is better when lower. */
+export interface Standing {
+  updated: number;
+  ready: number;
+  available: number;
+  old: number;
+}
+
+export interface Progress {
+  goal: string;
+  /**
+   * The best of each count since the goal was set. Against the last turn's counts, a machine that
+   * fails and is replaced for ever would pass for progress.
+   */
+  best: Standing;
+  /** From when the deadline counts. */
+  movedAt: number;
+  /** The set that `condition` last spoke of. */
+  set?: string;
+  condition: Omit<ConditionChange, 'type'>;
+  /** The goal has been reached. A repair after that has no deadline. */
+  isReached: boolean;
+  /** Failures from before this are forgiven. */
+  freshSince: number;
+  timedOut: CreationFailure[];
+}
+
+function standingOf({ replicas, updatedReplicas, readyReplicas, availableReplicas }: Counts): Standing {
+  return {
+    updated: updatedReplicas,
+    ready: readyReplicas,
+    available: availableReplicas,
+    old: replicas - updatedReplicas,
+  };
+}
+
+export function hasProgressed(best: Standing, now: Standing): boolean {
+  return (
+    now.updated > best.updated ||
+    now.ready > best.ready ||
+    now.available > best.available ||
+    now.old < best.old
+  );
+}
+
+/** Old machines make way for new ones, so what was ready before one left is no mark to beat. */
+function bestOf(best: Standing, now: Standing): Standing {
+  if (now.old < best.old) return { ...now, updated: Math.max(best.updated, now.updated) };
+  const [updated, ready, available] = (['updated', 'ready', 'available'] as const).map((key) =>
+    Math.max(best[key], now[key]),
+  );
+  return { ...best, updated, ready, available } as Standing;
+}
+
+export function deadlineAt({ isReached, movedAt, condition }: Progress, deadlineSeconds?: number): number {
+  const hasStopped = isReached || condition.reason === 'DeploymentPaused';
+  return hasStopped || deadlineSeconds === undefined ? Infinity : movedAt + deadlineSeconds * 1000;
+}
+
+/** After `resume`, or a new `apply`. */
+export function forgiven(progress: Progress, now: number): Progress {
+  return { ...progress, movedAt: now, freshSince: now, isReached: false, timedOut: [] };
+}
+
+function onTheWay(
+  progress: Progress,
+  { current, counts, desired }: Facts,
+  hasMoved: boolean,
+): Progress['condition'] | undefined {
+  if (progress.condition.reason === 'DeploymentPaused')
+    return { status: 'Unknown', reason: 'DeploymentResumed', message: 'It goes on, with a fresh deadline.' };
+  if (current && current.set !== progress.set) {
+    const reason = current.isReused ? 'FoundNewMachineSet' : 'NewMachineSetCreated';
+    return { status: 'True', reason, message: `Revision ${current.revision} is ${current.set}.` };
+  }
+  if (!hasMoved) return undefined;
+  const { replicas, updatedReplicas, availableReplicas } = counts;
+  const message = `${updatedReplicas} of ${replicas} machines are up to date, and ${availableReplicas} of ${desired} available.`;
+  return { status: 'True', reason: 'MachineSetUpdated', message };
+}
+
+export interface Circumstances {
+  /** Why the deadline has stopped. */
+  hold?: string;
+  deadlineSeconds?: number;
+  now: number;
+}
+
+export function advanced(
+  earlier: Progress | undefined,
+  facts: Facts,
+  { hold, deadlineSeconds, now }: Circumstances,
+): Progress {
+  const { goal, creations, current } = facts;
+  const standing = standingOf(facts.counts);
+  const begun = {
+    status: 'True',
+    reason: 'MachineSetUpdated',
+    message: 'It has a new template or size.',
+  } as const;
+  const before: Progress =
+    earlier?.goal === goal
+      ? earlier
+      : {
+          goal,
+          best: standing,
+          movedAt: now,
+          set: earlier?.set,
+          condition: begun,
+          isReached: false,
+          freshSince: now,
+          timedOut: [],
+        };
+  const known = before.timedOut.map(({ uid }) => uid);
+  const timedOut = [...before.timedOut, ...creations.timedOut.filter(({ uid }) => !known.includes(uid))]
+    .filter(({ at }) => at >= creations.lastJoinAt)
+    .slice(-FAILURES_IN_A_ROW);
+  const progress = { ...before, best: bestOf(before.best, standing), set: current?.set, timedOut };
+
+  if (facts.isComplete) {
+    const message = `${current?.set} has all ${counted(facts.desired, 'machine')} available.`;
+    return {
+      ...progress,
+      isReached: true,
+      timedOut: [],
+      condition: { status: 'True', reason: 'NewMachineSetAvailable', message },
+    };
+  }
+  if (before.isReached) return progress;
+  const hasExpired = now >= deadlineAt(before, deadlineSeconds);
+  if (hold && !hasExpired)
+    return { ...progress, condition: { status: 'Unknown', reason: 'DeploymentPaused', message: hold } };
+  const condition = onTheWay(
+    before,
+    facts,
+    hasProgressed(before.best, standing) || before.condition.reason === 'NewMachineSetAvailable',
+  );
+  return condition ? { ...progress, condition, movedAt: now } : progress;
+}
+
+export function deadlineFailure(
+  progress: Progress,
+  { deadlineSeconds, now }: Circumstances,
+): string | undefined {
+  if (now < deadlineAt(progress, deadlineSeconds)) return undefined;
+  return `It made no progress within its progressDeadlineSeconds of ${deadlineSeconds}.`;
+}
+
+/**
+ * Machines that did not join count each, and of those that the provider fails, only the worst:
+ * otherwise one moment's trouble there would count once for every machine of the surge.
+ */
+export function creationFailure(
+  { timedOut, freshSince }: Progress,
+  { creations: { refused } }: Facts,
+): string | undefined {
+  // A timestamp has lost up to a second.
+  const recent = refused && refused.at + 999 >= freshSince ? refused : undefined;
+  const count = timedOut.length + (recent?.count ?? 0);
+  if (count < FAILURES_IN_A_ROW) return undefined;
+  return `${count} creations failed in a row. The last was ${(recent ?? timedOut.at(-1))?.message}`;
+}
+
+/** One machine that does not join is enough while no machine of the template ever has. */
+export function reasonToRollBack(
+  progress: Progress,
+  facts: Facts,
+  circumstances: Circumstances,
+): string | undefined {
+  const [first] = facts.current?.isProven ? [] : progress.timedOut;
+  return (
+    deadlineFailure(progress, circumstances) ??
+    creationFailure(progress, facts) ??
+    (first && `A new machine did not join. It was ${first.message}`)
+  );
+}

@@ -1,0 +1,124 @@
+import { refOf, refText } from '../../api/kinds.ts';
+import { ANNOTATION } from '../../api/machines/names.ts';
+import type { Wait } from '../../api/status.ts';
+import { mostPressing } from '../status.ts';
+import { byName, counted } from '../text.ts';
+import { countsOf, creationsOf, type Facts, frozenCondition, MOST_FAILED, type Revision } from './facts.ts';
+import { countOf, type Group, type Member } from './groups.ts';
+import type { Sized } from './headcount.ts';
+import type { Intent, PoolView } from './intent.ts';
+import { hasFailed, isDeleting } from './machine.ts';
+import { failedSummaries, stepOf, waitsOf } from './outlook.ts';
+import { previousOf, revisionOf } from './revisions.ts';
+import { sum } from './sizing.ts';
+import { classOf, templateHash } from './templates.ts';
+
+const MOST_WAITS = 20;
+
+interface Turn {
+  groups: Sized[];
+  working: Member[];
+  /** No set or node needs a change. */
+  isQuiet: boolean;
+  frozenSets: string[];
+}
+
+function revision({ set }: Group): Revision {
+  return { set: set.metadata.name, revision: revisionOf(set) };
+}
+
+/** The set that last made up the whole pool or, for a pool adopted in mid-rollout, the one that serves most. */
+function fallbackOf({ old, current }: Intent, completedSet?: string): Group | undefined {
+  if (completedSet !== undefined && current?.set.metadata.name === completedSet) return undefined;
+  const usable = old.filter(({ set }) => !isDeleting(set));
+  const serving = usable.filter((group) => countOf(group).available > 0);
+  return (
+    usable.find(({ set }) => set.metadata.name === completedSet) ??
+    serving.sort((a, b) => countOf(b).available - countOf(a).available)[0]
+  );
+}
+
+function isStillEvicting({ machine }: Member): boolean {
+  const hasStopped = machine.status?.waitingFor?.some(
+    ({ reason }) => reason === 'Paused' || reason === 'Suspended',
+  );
+  return isDeleting(machine) && !hasFailed(machine) && !hasStopped;
+}
+
+/** `outdated`: the machines that are left, once every new one is available and nothing else is due. */
+function restingWith(
+  { current, old, holds }: Intent,
+  { groups, isQuiet }: Turn,
+): { outdated: number } | undefined {
+  const isSteady =
+    isQuiet && holds.length === 0 && groups.every(({ members, size }) => members.length === size);
+  if (!isSteady || !current?.members.every(({ isAvailable }) => isAvailable)) return undefined;
+  return { outdated: sum(old.map(({ members }) => members.length)) };
+}
+
+function poolWaits(
+  { pool, classProblems }: PoolView,
+  { holds, current }: Intent,
+  turn: Turn,
+  canaries?: number,
+): Wait[] {
+  const { groups, frozenSets } = turn;
+  const object = refText(refOf(pool));
+  const growing = groups.filter(({ members, size, set }) => members.length < size || set === current?.set);
+  const waits = new Set<Wait>([
+    ...holds,
+    ...growing.flatMap(({ set }) => classProblems.get(classOf(set)) ?? []),
+    ...groups.flatMap(({ members }) => members.flatMap(waitsOf)),
+  ]);
+  if (canaries)
+    waits.add({
+      object,
+      reason: 'Approval',
+      message: `waits for approve, after ${counted(canaries, 'canary machine')}`,
+    });
+  if (frozenSets.length > 0)
+    waits.add({
+      object,
+      reason: 'Frozen',
+      message: `creates no machine. ${frozenCondition(frozenSets).message}`,
+    });
+  return [...waits];
+}
+
+export function factsOf(view: PoolView, intent: Intent, turn: Turn): Facts {
+  const { pool, manifest, memory } = view;
+  const { limits, current, old, canary } = intent;
+  const { groups, working, frozenSets } = turn;
+  const members = groups.flatMap((group) => group.members);
+  const counts = countsOf(groups, current);
+  const outdated = isDeleting(pool) ? undefined : restingWith(intent, turn)?.outdated;
+  const isComplete = outdated === 0 && counts.replicas === limits.replicas;
+  const awaitsApproval = Boolean(outdated) && counts.updatedReplicas >= canary;
+  const waits = poolWaits(view, intent, turn, awaitsApproval ? counts.updatedReplicas : undefined);
+  const hold = waits.find(({ reason }) => ['Paused', 'RolloutBlocked', 'Approval'].includes(reason));
+  const [previous, fallback] = [previousOf(old), fallbackOf(intent, memory.completedSet)];
+  const failed = failedSummaries(members);
+  return {
+    goal: `${manifest && templateHash(manifest.spec.template, 0)} ${limits.replicas}`,
+    desired: isDeleting(pool) ? 0 : limits.replicas,
+    fewestAvailable: limits.replicas - limits.unavailable,
+    ...{ counts, isComplete, awaitsApproval, frozenSets },
+    current: current && {
+      ...revision(current),
+      isReused: current.set.metadata.annotations?.[ANNOTATION.revisionHistory] !== undefined,
+      isProven: countOf(current).available > 0,
+    },
+    previous: previous && revision(previous),
+    fallback: fallback && revision(fallback),
+    hold: hold && `${hold.object} ${hold.message}`,
+    isEvicting: working.some(isStillEvicting),
+    creations: creationsOf(current?.members ?? []),
+    failedMachines: failed.slice(0, MOST_FAILED),
+    failedMachinesCount: failed.length,
+    inProgress: working
+      .map(({ machine }) => ({ name: machine.metadata.name, step: stepOf(machine) }))
+      .sort((a, b) => byName(a.name, b.name))
+      .slice(0, 50),
+    waits: mostPressing(waits, MOST_WAITS),
+  };
+}

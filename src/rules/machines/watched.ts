@@ -1,0 +1,57 @@
+// What the bridge keeps of the kinds of machines, and which of their changes are worth a wake.
+import { KEPT_KINDS, type KeptKind, type MACHINE_KINDS } from '../../api/kinds.ts';
+import type { StoredMachine } from '../../api/machines/machine.ts';
+import type { Node } from '../nodes/node.ts';
+import type { StoredObject } from '../objects.ts';
+import { controllerOf, isDeleting, nodeNameOf, phaseOf } from './machine.ts';
+
+export interface Watched {
+  kind: (typeof MACHINE_KINDS)[number];
+  namespace?: string;
+  name: string;
+  uid: string;
+  owner?: { kind: KeptKind; name: string; uid: string };
+  driver?: NonNullable<StoredObject['status']>['driver'];
+  isDeleting: boolean;
+  isBusy: boolean;
+  /** For a Machine: its node, and its class as `namespace/name`. */
+  nodeName?: string;
+  classKey?: string;
+  /** It differs when a keeper should look again. The status that a pool's keeper writes leaves it as it is. */
+  cue: string;
+}
+
+export function toWatched(kind: Watched['kind'], object: StoredObject): Watched {
+  const { metadata, status } = object;
+  const { namespace, name, uid, generation, labels, annotations, finalizers, deletionTimestamp } = metadata;
+  const controller = controllerOf(metadata);
+  const ownerKind = KEPT_KINDS.slice(0, (KEPT_KINDS as readonly string[]).indexOf(kind)).find(
+    (each) => each === controller?.kind,
+  );
+  const machine = kind === 'Machine' ? (object as StoredMachine) : undefined;
+  const life = machine && [phaseOf(machine), machine.status?.lastOperation, machine.status?.waitingFor];
+  return {
+    ...{ kind, namespace, name, uid, driver: status?.driver, isDeleting: isDeleting(object) },
+    owner: controller && ownerKind && { kind: ownerKind, name: controller.name, uid: controller.uid },
+    isBusy: machine ? phaseOf(machine) !== 'Running' || isDeleting(object) : status?.phase !== 'Completed',
+    nodeName: machine && nodeNameOf(machine),
+    classKey: machine && `${namespace}/${machine.spec.class?.name}`,
+    cue: JSON.stringify([
+      uid,
+      generation,
+      labels,
+      annotations,
+      finalizers,
+      deletionTimestamp,
+      controller?.uid,
+      !status?.driver,
+      life,
+    ]),
+  };
+}
+
+/** Heartbeats leave it as it is, and so does what a drain does to the node of a deleted machine. */
+export function nodeCue(node: Node | undefined, isLeaving: boolean): string {
+  const { uid, ready, deleting, conditions, labels, annotations, taints } = node ?? {};
+  return JSON.stringify(isLeaving ? [uid, ready] : [uid, deleting, conditions, labels, annotations, taints]);
+}

@@ -1,0 +1,10 @@
+import { generate } from 'json-merge-patch';
+import { canonical } from './text.ts';
+
+/** The merge patch from one state to another, conditional on the version that was read. Undefined if they are equal. */
+export function mergePatch(resourceVersion: string, before: object, after: object): object | undefined {
+  // Through JSON, so that an undefined field counts as absent.
+  const [from, to] = [before, after].map((state) => JSON.parse(canonical(state)) as object);
+  const patch = generate(from, to) as { metadata?: object } | undefined;
+  return patch && { ...patch, metadata: { ...patch.metadata, resourceVersion } };
+}

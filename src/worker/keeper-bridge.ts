@@ -1,0 +1,182 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
+import { unlessGone, wakeKeeper } from '../activities/actors.ts';
+import { resourceOf } from '../activities/objects.ts';
+import type { Services } from '../activities/scope.ts';
+import { messageOf } from '../api/errors.ts';
+import { actorId } from '../api/ids.ts';
+import { KEPT_KINDS, MACHINE_KINDS, refText } from '../api/kinds.ts';
+import { SIGNAL } from '../api/messages.ts';
+import { type Change, Informer } from '../kube/informer.ts';
+import { nodeCue, toWatched, type Watched } from '../rules/machines/watched.ts';
+import type { Node } from '../rules/nodes/node.ts';
+import type { StoredObject } from '../rules/objects.ts';
+import type { BridgeOptions } from './bridge.ts';
+
+/** Gathers a burst of changes into one wake, and leaves this long before the next. */
+const GATHER_MS = 30;
+const REST_MS = 120;
+const RETRY_MS = 2000;
+/** Brings back a keeper that was terminated while nothing changed. One with work to do is woken more often. */
+const RESYNC_MS = 10 * 60_000;
+const BUSY_RESYNC_MS = 30_000;
+
+type MachineKind = (typeof MACHINE_KINDS)[number];
+
+/** Wakes the keeper at the top of whatever has changed: a pool, a set, a machine, its node, its class or a block. */
+export class KeeperBridge {
+  private readonly caches: Record<MachineKind, Informer<Watched, StoredObject>>;
+  private readonly changed = new Map<string, Watched>();
+  private readonly stops: (() => void)[];
+  private isEverythingDue = true;
+  private isFlushing = false;
+  private isStopped = false;
+
+  constructor(
+    private readonly services: Services,
+    private readonly options: BridgeOptions,
+  ) {
+    const cacheOf = (kind: MachineKind): Informer<Watched, StoredObject> =>
+      new Informer(services.kube, {
+        resource: resourceOf(kind),
+        view: (object) => toWatched(kind, object),
+        indexes: { node: ({ nodeName }) => nodeName, class: ({ classKey }) => classKey },
+      });
+    this.caches = Object.fromEntries(
+      MACHINE_KINDS.map((kind) => [kind, cacheOf(kind)]),
+    ) as typeof this.caches;
+    const timers = [
+      setInterval(() => this.wakeAll(), RESYNC_MS),
+      setInterval(() => this.note(...this.tops().filter(({ isBusy }) => isBusy)), BUSY_RESYNC_MS),
+    ];
+    this.stops = [
+      ...Object.values(this.caches).map((cache) => cache.subscribe((change) => this.onObject(change))),
+      services.machines.target.watches.nodes.subscribe((change) => this.onNode(change)),
+      ...timers.map((timer) => () => clearInterval(timer.unref())),
+    ];
+  }
+
+  stop(): void {
+    this.isStopped = true;
+    for (const stop of this.stops) stop();
+    for (const cache of Object.values(this.caches)) cache.stop();
+  }
+
+  wakeAll(): void {
+    this.isEverythingDue = true;
+    this.note();
+  }
+
+  private onObject({ before, after }: Change<Watched>): void {
+    // A watch has broken or recovered.
+    if (!before && !after) return this.wakeAll();
+    if (before?.cue === after?.cue) return;
+    this.note(...[before, after].filter((each) => each !== undefined));
+  }
+
+  private onNode({ before, after }: Change<Node>): void {
+    const name = (after ?? before)?.name;
+    if (name === undefined) return this.wakeAll();
+    const machines = this.caches.Machine.by('node', name);
+    this.note(
+      ...machines.filter(({ isDeleting }) => nodeCue(before, isDeleting) !== nodeCue(after, isDeleting)),
+    );
+  }
+
+  private note(...objects: Watched[]): void {
+    for (const object of objects) this.changed.set(`${object.uid} ${object.owner?.uid}`, object);
+    if (!this.isFlushing && (this.changed.size > 0 || this.isEverythingDue)) void this.flush();
+  }
+
+  private current({
+    kind,
+    namespace,
+    name,
+    uid,
+  }: Pick<Watched, 'kind' | 'namespace' | 'name' | 'uid'>): Watched | undefined {
+    const found = this.caches[kind].get(name, namespace);
+    return found?.uid === uid ? found : undefined;
+  }
+
+  private topOf(object: Watched): Watched {
+    const owner = object.owner && this.current({ ...object.owner, namespace: object.namespace });
+    return owner ? this.topOf(owner) : object;
+  }
+
+  private tops(): Watched[] {
+    return KEPT_KINDS.flatMap((kind) => this.caches[kind].all()).filter(
+      (object) => this.topOf(object) === object,
+    );
+  }
+
+  /** The keepers that a change concerns, and the class that it may have freed. */
+  private concerned(object: Watched): Watched[] {
+    const neighbours = (): Watched[] => this.tops().filter(({ namespace }) => namespace === object.namespace);
+    if (object.kind === 'MachineClass') return [object, ...neighbours()];
+    const [namespace, name = ''] = object.classKey?.split('/') ?? [];
+    const machineClass = this.caches.MachineClass.get(name, namespace);
+    // Any pool of the namespace may adopt what has no owner.
+    const mayBeAdopted = !object.owner && object.kind !== 'MachineDeployment';
+    const adopters = mayBeAdopted ? neighbours().filter(({ kind }) => kind !== 'Machine') : [];
+    return [this.topOf(object), ...adopters, ...(machineClass ? [machineClass] : [])];
+  }
+
+  private async flush(): Promise<void> {
+    this.isFlushing = true;
+    while (!this.isStopped && (this.changed.size > 0 || this.isEverythingDue)) {
+      await delay(GATHER_MS, undefined, { ref: false });
+      // Even a broken watch is worth a wake: the keeper then finds that it cannot see, and stops its deadlines.
+      await Promise.allSettled(Object.values(this.caches).map((cache) => cache.current()));
+      const all = this.isEverythingDue ? [...this.tops(), ...this.caches.MachineClass.all()] : [];
+      const due = [...all, ...[...this.changed.values()].flatMap((object) => this.concerned(object))];
+      this.changed.clear();
+      this.isEverythingDue = false;
+      const failed = await Promise.all(
+        [...new Map(due.map((object) => [object.uid, object])).values()].map((object) =>
+          this.tryToWake(object),
+        ),
+      );
+      await delay(failed.includes(true) ? RETRY_MS : REST_MS, undefined, { ref: false });
+    }
+    this.isFlushing = false;
+  }
+
+  /** True if it has to be tried again. */
+  private async tryToWake(object: Watched): Promise<boolean> {
+    try {
+      await (object.kind === 'MachineClass' ? this.release(object) : this.wake(object));
+      return false;
+    } catch (error) {
+      if (!(error instanceof WorkflowExecutionAlreadyStartedError))
+        this.options.log.warn({ object: refText(object), error: messageOf(error) }, 'cannot wake a keeper');
+      this.note(object);
+      return true;
+    }
+  }
+
+  private async wake(last: Watched): Promise<void> {
+    const { temporal, taskQueue, installation } = this.services;
+    const object = this.current(last);
+    const workflowId = actorId(taskQueue, last);
+    const { driver } = object ?? last;
+    if (driver && (driver.installationId !== installation.id || driver.workflowId !== workflowId)) return;
+    // One that is gone or has been adopted needs no keeper, but one that runs must hear of it.
+    const needsKeeper = object !== undefined && this.topOf(object) === object && !this.options.isLocal;
+    if (needsKeeper) await wakeKeeper(this.services, object, SIGNAL.wake);
+    else await unlessGone(temporal.workflow.getHandle(workflowId).signal(SIGNAL.wake));
+  }
+
+  /** Lifts the finalizer of a deleted class once its last machine has gone. */
+  private async release(last: Watched): Promise<void> {
+    const { temporal, taskQueue } = this.services;
+    const { kind, namespace, name } = last;
+    const isFree = this.caches.Machine.by('class', `${namespace}/${name}`).length === 0;
+    if (!this.current(last)?.isDeleting || !isFree) return;
+    await temporal.workflow.start('TheseusRelease', {
+      workflowId: `${taskQueue}/release/${refText(last)}`,
+      taskQueue,
+      args: [{ kind, namespace, name }],
+      staticSummary: `Let ${refText(last)} go`,
+    });
+  }
+}

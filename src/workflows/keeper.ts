@@ -1,0 +1,248 @@
+// The actor of an object that needs care for ever. It is woken, takes a turn, and waits again.
+import {
+  allHandlersFinished,
+  CancellationScope,
+  condition,
+  continueAsNew,
+  workflowInfo,
+} from '@temporalio/workflow';
+import type { Kept, Reading } from '../activities/kept.ts';
+import { type ObjectRef, refText } from '../api/kinds.ts';
+import type { KeptManifest, KeptObject } from '../api/manifest.ts';
+import { type Control, FAILURE, type Verdict } from '../api/messages.ts';
+import { type FinalPhase, isFinal, type Phase, type Wait, type WaitingFor } from '../api/status.ts';
+import { haltWait, mostPressing } from '../rules/status.ts';
+import { Calls, onCancel, troubleIn } from './calls.ts';
+import { answerQueries, type Answers } from './controls.ts';
+import { endAs } from './failures.ts';
+import { mirrorTo } from './follower.ts';
+import { answerKeeperSignals } from './keeper-controls.ts';
+import { Outbox } from './outbox.ts';
+import { Presenter } from './presenter.ts';
+import { Standing } from './standing.ts';
+import { Turns } from './turns.ts';
+
+const MOST_WAITS = 30;
+const LONGEST_BACKOFF_MS = 15_000;
+
+/** It is carried through continue-as-new, so no list in it grows with the fleet. */
+export interface KeeperState extends Answers {
+  ref: ObjectRef;
+  /** What it was started with, until the object has been read. */
+  manifest: KeptManifest;
+  kept?: Omit<Kept, 'manifest' | 'first'>;
+  observedGeneration?: number;
+  /** The object has changed since the last turn, so its phase is not known yet. */
+  isStale: boolean;
+  paused: boolean;
+  /** `--local` has left. Unlike a pause, this stops repair too. */
+  suspended: boolean;
+  followers: string[];
+  standing: WaitingFor[];
+  searchAttributes?: string[];
+  /** The status as the cluster has it. */
+  published?: object;
+}
+
+export function keeperState(ref: ObjectRef, manifest: KeptManifest): KeeperState {
+  return {
+    ref,
+    manifest,
+    isStale: true,
+    paused: false,
+    suspended: false,
+    verdicts: [],
+    followers: [],
+    standing: [],
+  };
+}
+
+/** What one kind does in a keeper. */
+export interface Charge {
+  /** Observes, decides and acts. A failure is shown, and the turn is taken again from the start. */
+  turn: () => Promise<void>;
+  /** The kind's part of the status. */
+  status: () => { phase: Phase; message?: string };
+  /** Of a whole status, the part that the keeper writes to the object. */
+  publishable: (status: object) => object;
+  waits: () => Wait[];
+  /** For all but `pause`. It runs in a turn of its own, and the next follows before the sender is answered. */
+  control: (name: Exclude<Control, 'pause'>) => Promise<Verdict> | Verdict;
+  /** Someone has applied the object: what had failed gets a fresh start. */
+  forgive: () => void;
+  /** Work goes on that a pause is about to stop. */
+  isStopping: () => boolean;
+  /** For work that goes on beside the turns. The workflow ends only once that is idle, and stops it to continue as new. */
+  side?: { isIdle: () => boolean; stop: () => Promise<void> };
+}
+
+export class Keeper<State extends KeeperState = KeeperState> {
+  readonly calls = new Calls();
+  readonly turns = new Turns();
+  /** Why the last turn failed. */
+  trouble?: Wait;
+  /** Why the object was not stored, for a keeper that then has nothing to keep. */
+  refusal?: Verdict;
+  charge!: Charge;
+  private ending?: { phase?: FinalPhase; message?: string; type?: string };
+  private standing?: Standing;
+  private publications?: Outbox<KeptObject>;
+  private isWoken = false;
+  private dueAt = Infinity;
+  private failures = 0;
+
+  constructor(readonly state: State) {}
+
+  wake(): void {
+    this.isWoken = true;
+  }
+
+  /** Holds until the next turn. */
+  wakeAt(at = Infinity): void {
+    this.dueAt = Math.min(this.dueAt, at);
+  }
+
+  /** Ends the workflow after this turn, unless it is woken first. Without a phase, it ends as its status stands. */
+  end(phase?: FinalPhase, message?: string, type?: string): void {
+    this.ending = { phase, message, type };
+  }
+
+  /** Takes in a reading. Undefined if there is nothing to keep. */
+  observe({ kept, refused }: Reading): Kept | undefined {
+    const { state, refusal } = this;
+    if (!kept) {
+      const reason = refused ?? (state.kept ? undefined : refusal?.reason);
+      if (reason) this.end('Failed', reason, refusal?.badInput ? FAILURE.invalid : FAILURE.refused);
+      else this.end('Completed', 'It is gone.');
+      state.kept = undefined;
+      return undefined;
+    }
+    const { manifest, first, ...rest } = kept;
+    if (first) {
+      state.paused = first.status.paused === true || (state.paused && !state.kept);
+      state.lastSignal ??= first.status.lastSignal;
+      state.searchAttributes ??= first.searchAttributes;
+      state.observedGeneration = first.status.observedGeneration;
+      state.published = this.charge.publishable({ waitingFor: [], ...first.status });
+      this.publications?.assume({ ...manifest, status: state.published } as KeptObject);
+      this.standing?.recall(first.status.waitingFor ?? []);
+    }
+    Object.assign(state, { manifest, kept: rest });
+    return kept;
+  }
+
+  object(): KeptObject {
+    const { state, ending, standing, calls } = this;
+    const own = this.charge.status();
+    const phase = state.isStale && isFinal(own.phase) ? 'InProgress' : own.phase;
+    const status = {
+      ...own,
+      ...(ending?.phase ? { phase: ending.phase, message: ending.message } : { phase }),
+      waitingFor: ending
+        ? []
+        : mostPressing([...(standing?.waitingFor ?? []), ...calls.waitingFor], MOST_WAITS),
+      ...{ lastSignal: state.lastSignal, paused: state.paused || undefined },
+      ...{ observedGeneration: state.observedGeneration, driver: state.kept?.driver },
+    };
+    return { ...state.manifest, status };
+  }
+
+  /** Call it through `turns`. */
+  async takeTurn(): Promise<void> {
+    const { state } = this;
+    this.dueAt = Infinity;
+    this.ending = undefined;
+    try {
+      await this.charge.turn();
+      [this.trouble, this.failures] = [undefined, 0];
+      Object.assign(state, { isStale: false, observedGeneration: state.kept?.generation });
+    } catch (error) {
+      [this.trouble] = troubleIn(error, 'It cannot go on');
+      this.wakeAt(Date.now() + Math.min(LONGEST_BACKOFF_MS, 250 * 2 ** this.failures++));
+    }
+  }
+
+  /** `request` is a manifest to store first, unless the same start has brought it by signal. */
+  run(charge: Charge, request?: KeptManifest): Promise<KeptObject> {
+    const { state, calls } = this;
+    this.charge = charge;
+    this.standing = new Standing(() => this.waits(), state.standing);
+    const publications = (this.publications = new Outbox<KeptObject>({
+      current: () => this.publishable(),
+      send: async (object, before) => {
+        await calls.quick('Publish the status', (a) =>
+          a.publishKept({ uid: state.kept?.uid ?? '-', object, before }),
+        );
+        state.published = object.status;
+      },
+      isUrgent: ({ status }, last) => 'phase' in status && status.phase !== last?.status.phase,
+    }));
+    if (state.published) publications.assume({ ...state.manifest, status: state.published } as KeptObject);
+    const mirror = mirrorTo(state, calls, () => this.object());
+    const presenter = new Presenter(
+      () => this.object(),
+      () => state.searchAttributes,
+    );
+    answerQueries(() => this.object());
+    const applyRequest = answerKeeperSignals(this);
+    let isCancelled = false;
+    onCancel(() => {
+      // The object needs its keeper, so a cancel is a pause. The request does not carry over to the next run.
+      isCancelled = true;
+      state.paused ||= !state.kept?.owner;
+      this.wake();
+    });
+
+    return CancellationScope.nonCancellable(async () => {
+      if (request) await applyRequest(request);
+      for (;;) {
+        this.isWoken = false;
+        await this.turns.take(() => this.takeTurn());
+        if (this.ending && charge.side?.isIdle() !== false) {
+          await condition(allHandlersFinished);
+          await Promise.all([publications.flush(), mirror.flush()]);
+          if (this.isWoken || !allHandlersFinished()) continue;
+          presenter.refresh();
+          const object = this.object();
+          return endAs(object.status.phase === 'Failed' ? 'Failed' : 'Completed', object, this.ending.type);
+        }
+        const mustMoveOn = (): boolean =>
+          (isCancelled || workflowInfo().continueAsNewSuggested) && allHandlersFinished();
+        await this.untilDue(mustMoveOn);
+        if (mustMoveOn()) await this.moveOn(publications);
+      }
+    });
+  }
+
+  private async untilDue(orElse: () => boolean): Promise<void> {
+    const isDue = (): boolean => this.isWoken || orElse();
+    if (isDue()) return;
+    if (this.dueAt === Infinity) await condition(isDue);
+    else await condition(isDue, Math.max(1, this.dueAt - Date.now()), { summary: 'Next thing due' });
+  }
+
+  private async moveOn(publications: Outbox<KeptObject>): Promise<void> {
+    const { state } = this;
+    await this.charge.side?.stop();
+    const isSent = await condition(() => publications.isIdle, '5s', { summary: 'Finish publishing' });
+    if (!allHandlersFinished()) return;
+    const standing = this.standing?.waitingFor;
+    await continueAsNew(undefined, { ...state, standing, published: isSent ? state.published : {} });
+  }
+
+  private publishable(): KeptObject | undefined {
+    const { state } = this;
+    if (!state.kept || this.ending?.phase || (state.isStale && !this.trouble)) return undefined;
+    const object = this.object();
+    return { ...object, status: this.charge.publishable(object.status) } as KeptObject;
+  }
+
+  private waits(): Wait[] {
+    const { state, charge, trouble } = this;
+    const isHalted = state.paused || state.suspended;
+    const halt = isHalted
+      ? [haltWait(refText(state.ref), { isStopping: charge.isStopping(), isPaused: state.paused })]
+      : [];
+    return [...halt, ...(trouble ? [trouble] : []), ...charge.waits()];
+  }
+}

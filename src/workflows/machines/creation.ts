@@ -1,0 +1,54 @@
+import { condition } from '@temporalio/workflow';
+import type { CreationError } from '../../activities/machines/creation.ts';
+import type { MachineTask } from '../../api/machines/coordination.ts';
+import { phaseOf, timeoutOf } from '../../rules/machines/machine.ts';
+import { within } from '../deadline.ts';
+import type { MachineRun } from './machine-run.ts';
+
+/** From 5 s, doubling up to Gardener's delay for that kind of error. */
+function backoffMs({ code, count }: CreationError): number {
+  const longest = code === 'ResourceExhausted' ? 600_000 : code === 'Unavailable' ? 60_000 : 180_000;
+  return Math.min(longest, 5000 * 2 ** (count - 1));
+}
+
+async function provision(run: MachineRun, task: MachineTask): Promise<void> {
+  while (phaseOf(run.machine) !== 'Available') {
+    const { retry } = run;
+    const error = await run.calls.irreversible('Create the instance', (a) => a.createInstance(task));
+    run.keeper.wake();
+    if (!error) return;
+    await condition(() => run.retry !== retry, backoffMs(error), {
+      summary: `Try again after ${error.code}`,
+    });
+  }
+}
+
+async function join(run: MachineRun, task: MachineTask): Promise<void> {
+  for (let doubted: unknown; ; doubted = run.sight) {
+    await condition(() => run.sight?.hasJoined === true && run.sight !== doubted);
+    if (await run.calls.quick('Label the node, and mark it Running', (a) => a.admitNode(task))) return;
+  }
+}
+
+/** Ends with the machine Running or Failed, or as soon as it is deleted and no request to the provider is open. */
+export async function create(run: MachineRun, task: MachineTask): Promise<void> {
+  const { calls, state } = run;
+  const isMoot = (): boolean => run.isGone(task) || state.kept?.isDeleting === true;
+  const timeout = (): string => timeoutOf(run.machine, 'creationTimeout');
+  for (;;) {
+    await condition(() => !run.isFrozen || isMoot());
+    if (isMoot()) return;
+    const length = timeout();
+    const isInterrupted = (): boolean => isMoot() || run.isFrozen || timeout() !== length;
+    const result = await within(
+      { clock: state.creation, field: 'creationTimeout', length, isInterrupted, calls },
+      async () => {
+        await provision(run, task);
+        await join(run, task);
+      },
+    );
+    if (result === 'interrupted' || ('failure' in result && !result.hasExpired)) continue;
+    if ('value' in result || (await calls.quick('Mark it Failed', (a) => a.failCreation(task)))) return;
+    if (await calls.quick('Label the node, and mark it Running', (a) => a.admitNode(task))) return;
+  }
+}

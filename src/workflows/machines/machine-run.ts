@@ -1,0 +1,208 @@
+import { CancellationScope, condition } from '@temporalio/workflow';
+import type { Kept } from '../../activities/kept.ts';
+import type { MachineSight } from '../../activities/machines/survey.ts';
+import { refText } from '../../api/kinds.ts';
+import type { MachineDirective, MachineTask } from '../../api/machines/coordination.ts';
+import type { LastOperation, MachineSpec, MachineStatus } from '../../api/machines/machine.ts';
+import { type Control, SIGNAL, type Verdict } from '../../api/messages.ts';
+import { type Phase, timestampOf, type Wait } from '../../api/status.ts';
+import { hasFailed, hasJoined, phaseOf } from '../../rules/machines/machine.ts';
+import { machineOutlook, removalOperation } from '../../rules/machines/outlook.ts';
+import { haltWait } from '../../rules/status.ts';
+import { attempt, type Calls, inBackground, onInternalSignal } from '../calls.ts';
+import { accept, refuse } from '../controls.ts';
+import type { Clock } from '../deadline.ts';
+import { explain } from '../failures.ts';
+import type { Charge, Keeper, KeeperState } from '../keeper.ts';
+
+/** For what no signal would tell it, such as that someone took its finalizer away. */
+const CHECK_UP_MS = 60_000;
+
+/** What a pool hands the workflow of one of its machines. */
+export interface Assignment {
+  directive: MachineDirective;
+  searchAttributes?: string[];
+}
+
+export interface MachineState extends KeeperState, Partial<Assignment> {
+  seenSince: number;
+  creation: Clock;
+  drain: Clock;
+}
+
+type Job = (run: MachineRun, task: MachineTask) => Promise<void>;
+
+/** Reads the Machine at each turn, and runs its creation or its removal beside the turns. */
+export class MachineRun implements Charge {
+  readonly state: MachineState;
+  readonly calls: Calls;
+  sight?: MachineSight;
+  /** What the removal is doing, for `lastOperation`. */
+  step?: string;
+  isHolding = false;
+  readonly side = {
+    isIdle: (): boolean => this.job === undefined,
+    stop: async (): Promise<void> => {
+      this.job?.cancel();
+      await condition(this.side.isIdle);
+    },
+  };
+  private job?: CancellationScope;
+  private fresh = 0;
+  private operation?: LastOperation;
+
+  constructor(
+    readonly keeper: Keeper<MachineState>,
+    private readonly jobs: { create: Job; remove: Job },
+  ) {
+    this.state = keeper.state;
+    this.calls = keeper.calls;
+    onInternalSignal<MachineDirective>(SIGNAL.directive, 'keeper', (directive) => {
+      this.state.directive = directive;
+      keeper.wake();
+    });
+  }
+
+  get machine(): { spec: Partial<MachineSpec>; status?: Partial<MachineStatus> } {
+    return { spec: (this.state.manifest.spec as MachineSpec | undefined) ?? {}, status: this.sight?.status };
+  }
+
+  /** Nothing is done, and no deadline runs. */
+  get isFrozen(): boolean {
+    const { suspended, directive } = this.state;
+    return suspended || directive?.frozen === true || this.keeper.trouble?.reason === 'ClusterUnreachable';
+  }
+
+  get isPaused(): boolean {
+    return (this.state.paused || this.state.directive?.paused === true) && !hasFailed(this.machine);
+  }
+
+  /** Changes when a failed creation should be tried again at once. */
+  get retry(): string {
+    return `${this.fresh} ${this.state.directive?.retry}`;
+  }
+
+  isGone({ uid }: MachineTask): boolean {
+    return this.state.kept?.uid !== uid;
+  }
+
+  async turn(): Promise<void> {
+    const { state, keeper } = this;
+    const { ref, directive } = state;
+    // What a job wrote as it ended may be missing from a reading that had begun by then.
+    const wasIdle = this.side.isIdle();
+    if (keeper.trouble) state.seenSince = Date.now();
+    const request = {
+      ref,
+      knownUID: state.kept?.uid,
+      nodeCluster: directive?.nodeCluster,
+      seenSince: state.seenSince,
+    };
+    const { seen, ...reading } = await attempt('Read the machine', (a) => a.surveyMachine(request));
+    const kept = keeper.observe(reading);
+    if (!kept || !seen) return;
+    this.sight = seen;
+    if (kept.first) Object.assign(state, { creation: { spentMs: 0 }, drain: { spentMs: 0 } });
+    if (!kept.owner) state.directive = undefined;
+    else if (!state.directive)
+      return keeper.end('Completed', `It belongs to ${kept.owner}, whose keeper tends it.`);
+
+    const task = {
+      namespace: ref.namespace ?? '',
+      name: ref.name,
+      uid: kept.uid,
+      nodeCluster: seen.nodeCluster,
+    };
+    const job = wasIdle ? this.jobFor(kept, seen) : undefined;
+    if (job) this.start(job, task);
+    else if (wasIdle && kept.owner) return keeper.end();
+    await this.tend(seen, task);
+  }
+
+  status(): Partial<MachineStatus> & { phase: Phase } {
+    const { sight, state } = this;
+    if (!sight || !state.kept) return { phase: 'New' };
+    const status = { ...sight.status, nodeCluster: sight.nodeCluster, lastOperation: this.lastOperation() };
+    return { ...status, ...machineOutlook(status, state.kept) };
+  }
+
+  /** The steps and the pool write the rest themselves. Its pool works out the waits that follow from its phase. */
+  publishable(status: Partial<MachineStatus>): Partial<MachineStatus> {
+    const { lastSignal, paused, driver, observedGeneration, nodeCluster, message, waitingFor = [] } = status;
+    const removal = this.step !== undefined && { lastOperation: status.lastOperation };
+    if (!this.state.directive)
+      return { lastSignal, paused, driver, observedGeneration, nodeCluster, message, waitingFor, ...removal };
+    const implied = ['MachineJoining', 'MachineLeaving', 'ProviderError', 'ClassUnusable'];
+    const isImplied = ({ object, reason }: Wait): boolean =>
+      object === refText(this.state.ref) && implied.includes(reason);
+    return { waitingFor: waitingFor.filter((wait) => !isImplied(wait)), ...removal };
+  }
+
+  waits(): Wait[] {
+    const { state, sight } = this;
+    const isPoolsDoing = this.isHolding && state.directive?.paused;
+    const hold = isPoolsDoing ? [haltWait(refText(state.ref), { isStopping: false, isPaused: true })] : [];
+    const isSuspended = this.isHolding && state.directive?.frozen && !isPoolsDoing;
+    const frozen: Wait[] = isSuspended
+      ? [{ object: refText(state.ref), reason: 'Suspended', message: 'waits for its pool' }]
+      : [];
+    return [...hold, ...frozen, ...(sight?.waits ?? [])];
+  }
+
+  isStopping(): boolean {
+    return this.step !== undefined && !this.isHolding;
+  }
+
+  forgive(): void {
+    this.fresh++;
+  }
+
+  control(name: Exclude<Control, 'pause'>): Verdict {
+    const { state } = this;
+    if (name !== 'resume') return refuse(`A Machine takes pause and resume, and not ${name}.`);
+    if (!state.paused && !state.suspended) return refuse('It is not paused.');
+    Object.assign(state, { paused: false, suspended: false });
+    return accept('It goes on.');
+  }
+
+  private lastOperation(): LastOperation | undefined {
+    if (this.step === undefined) return this.sight?.status.lastOperation;
+    const next = removalOperation(this.step, this.calls.waitingFor);
+    if (next.description !== this.operation?.description)
+      this.operation = { ...next, lastUpdateTime: timestampOf(Date.now()) };
+    return this.operation;
+  }
+
+  private jobFor({ isDeleting, problem }: Kept, seen: MachineSight): Job | undefined {
+    if (isDeleting) return this.jobs.remove;
+    return hasJoined(seen) || phaseOf(seen) === 'Failed' || problem ? undefined : this.jobs.create;
+  }
+
+  /** Only a machine that has no owner has any writes here. */
+  private async tend(
+    { upkeep: writes, dueAt, nodeCluster, force }: MachineSight,
+    { uid }: MachineTask,
+  ): Promise<void> {
+    const { state, keeper } = this;
+    if (this.job) keeper.wakeAt(Date.now() + CHECK_UP_MS);
+    if (force && force.at > Date.now()) keeper.wakeAt(force.at);
+    if (state.suspended) return;
+    keeper.wakeAt(dueAt);
+    if (writes.length === 0) return;
+    const subject = { ...state.ref, uid };
+    const { refusal } = await attempt('Record health, and label the node', (a) =>
+      a.applyWrites({ subject, nodeCluster, writes }),
+    );
+    keeper.wakeAt(Date.now() + (refusal ? CHECK_UP_MS : 500));
+  }
+
+  private start(job: Job, task: MachineTask): void {
+    inBackground(async () => {
+      this.job = new CancellationScope();
+      // It is cancelled only to continue as new, and the next run takes it up from what is in the cluster.
+      await this.job.run(() => job(this, task)).catch(explain);
+      this.job = undefined;
+      this.keeper.wake();
+    });
+  }
+}

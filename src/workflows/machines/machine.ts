@@ -1,0 +1,32 @@
+import { workflowInfo } from '@temporalio/workflow';
+import type { ManagedObject } from '../../api/manifest.ts';
+import { isMapping } from '../../api/problems.ts';
+import { keep } from '../kept.ts';
+import { create } from './creation.ts';
+import { type Assignment, MachineRun, type MachineState } from './machine-run.ts';
+import { remove } from './removal.ts';
+
+/**
+ * Creates or removes one machine. Started by a pool, it ends when that is done. A Machine that has no
+ * owner has this workflow as its keeper, which also watches its health.
+ */
+export async function Machine(input: unknown, second?: unknown): Promise<ManagedObject> {
+  const isAssigned = workflowInfo().parent !== undefined && isMapping(second) && 'directive' in second;
+  const assignment = isAssigned ? (second as unknown as Assignment) : undefined;
+  return keep<MachineState>(
+    {
+      kind: 'Machine',
+      isAssigned,
+      initial: (state) => ({
+        ...state,
+        ...assignment,
+        seenSince: 0,
+        creation: { spentMs: 0 },
+        drain: { spentMs: 0 },
+      }),
+      charge: (keeper) => new MachineRun(keeper, { create, remove }),
+    },
+    input,
+    second,
+  );
+}

@@ -1,0 +1,49 @@
+import type { Control, Verdict } from '../../api/messages.ts';
+import { accept, refuse } from '../controls.ts';
+import type { Pool } from './pool-run.ts';
+
+const NOT_TAKEN = refuse('The API server did not take the change to its spec.');
+
+async function resume(pool: Pool): Promise<Verdict> {
+  const { state, spec } = pool;
+  if (!state.paused && !state.suspended && !spec?.paused && state.pool.phase !== 'Failed')
+    return refuse('It is not paused, and has not failed.');
+  if (spec?.paused && !(await pool.patchSpec('Clear spec.paused', { paused: null }))) return NOT_TAKEN;
+  Object.assign(state, { paused: false, suspended: false });
+  pool.forgive();
+  return accept('It goes on, with fresh deadlines.');
+}
+
+/** It also lifts a pause, which would otherwise have to be lifted with the unwanted template still in force. */
+async function undo(pool: Pool): Promise<Verdict> {
+  const { state, spec } = pool;
+  const previous = state.facts?.previous;
+  if (state.ref.kind === 'MachineSet')
+    return refuse('A MachineSet has no revisions. Use a MachineDeployment.');
+  if (!spec || state.kept?.isDeleting) return refuse('It is invalid, or being deleted.');
+  if (spec.rollbackTo) return refuse('It has a rollback still to make.');
+  if (!previous) return refuse('There is no previous revision.');
+  if (!(await pool.rollBack(previous))) return NOT_TAKEN;
+  Object.assign(state, { paused: false, rolledBack: undefined });
+  return accept(`It returns to revision ${previous.revision}, which is ${previous.set}.`);
+}
+
+export async function control(pool: Pool, name: Exclude<Control, 'pause'>): Promise<Verdict> {
+  const { state, keeper } = pool;
+  // What is approved or undone is what the object says now, and the last turn may be from before an edit.
+  if (name === 'approve' || name === 'undo') await keeper.takeTurn();
+  switch (name) {
+    case 'resume':
+      return resume(pool);
+    case 'approve':
+      if (!state.facts?.awaitsApproval) return refuse('No approval is awaited.');
+      state.pool.approvedSet = state.facts.current?.set;
+      return accept('The rest of the machines may be replaced.');
+    case 'undo':
+      return keeper.trouble ? refuse(keeper.trouble.message) : undo(pool);
+    case 'skip':
+      return refuse('A pool skips no machine. To remove one without a drain, label it force-deletion=True.');
+    case 'configure':
+      return refuse('Change its spec, and apply it.');
+  }
+}

@@ -1,0 +1,309 @@
+import { workflowInfo } from '@temporalio/workflow';
+import type { Kept, ReadingRequest } from '../../activities/kept.ts';
+import type { PoolSurvey } from '../../activities/machines/survey.ts';
+import type { Writing, Written } from '../../activities/machines/writes.ts';
+import { refText } from '../../api/kinds.ts';
+import type { MachineDirective, Write } from '../../api/machines/coordination.ts';
+import { ANNOTATION } from '../../api/machines/names.ts';
+import type { DeploymentSpec, PoolStatus } from '../../api/machines/pools.ts';
+import { SIGNAL } from '../../api/messages.ts';
+import type { NamedReason, Notice, Wait } from '../../api/status.ts';
+import type { Facts, Revision } from '../../rules/machines/facts.ts';
+import type { Memory } from '../../rules/machines/intent.ts';
+import { neverForces } from '../../rules/machines/machine.ts';
+import type { Decision } from '../../rules/machines/pool.ts';
+import { type PoolState, poolStateFrom, poolStateOf, statusFor } from '../../rules/machines/pool-status.ts';
+import {
+  advanced,
+  type Circumstances,
+  deadlineAt,
+  forgiven,
+  type Progress,
+  reasonToRollBack,
+} from '../../rules/machines/progress.ts';
+import type { ConditionChange } from '../../rules/status.ts';
+import { attempt, onInternalSignal } from '../calls.ts';
+import type { Charge, Keeper, KeeperState } from '../keeper.ts';
+import { Crew } from './crew.ts';
+import { Sweeper, type SweeperState } from './sweeper.ts';
+
+const FORCED_KEPT = 20;
+/** Secrets are not watched, and nothing tells us that a refused write would now be taken. */
+const RETRY_MS = 10_000;
+
+export interface PoolKeeperState extends KeeperState, SweeperState {
+  pool: PoolState;
+  facts?: Facts;
+  progress?: Progress;
+  /** Undefined while the nodes are out of sight. */
+  seenSince?: number;
+  /** The generation of each class, when it was last seen. */
+  classes: Record<string, number>;
+  /** Why the last change was rolled back, and the generation that the rollback ends in. */
+  rolledBack?: { reason: string; to: string; generation?: number };
+  replicaFailure?: ConditionChange;
+  setFailure?: string;
+}
+
+export function initialPoolState(state: KeeperState): PoolKeeperState {
+  return {
+    ...state,
+    pool: { phase: 'New' },
+    seenSince: 0,
+    classes: {},
+    sweepAt: 0,
+    sweepClasses: [],
+    orphans: [],
+  };
+}
+
+const NOTHING: Written = { made: 0, stale: 0 };
+
+/** What a pool's keeper remembers, and how it writes. */
+export class Pool {
+  readonly state: PoolKeeperState;
+  readonly crew: Crew;
+  readonly sweeper: Sweeper;
+  private turn = { paused: false, hasWritten: false, refusals: [] as Wait[] };
+  private refusals: Wait[] = [];
+  private repeats = { text: '', count: 0 };
+
+  constructor(readonly keeper: Keeper<PoolKeeperState>) {
+    this.state = keeper.state;
+    this.crew = new Crew(keeper, () => this.directive());
+    this.sweeper = new Sweeper(keeper, () => this.place());
+    onInternalSignal<NamedReason>(SIGNAL.report, 'reason', ({ name, reason }) => {
+      const { pool } = this.state;
+      const others = (pool.forcedMachines ?? []).filter((forced) => forced.name !== name);
+      pool.forcedMachines = [...others, { name: String(name), reason: String(reason) }].slice(-FORCED_KEPT);
+    });
+  }
+
+  get view(): Omit<Charge, 'turn' | 'control'> {
+    const { state } = this;
+    return {
+      status: () => statusFor(state.ref.kind, state.pool),
+      publishable: (status) => status,
+      waits: () => [...this.refusals, ...(state.facts?.waits ?? []), ...state.orphans],
+      isStopping: () => state.facts?.isEvicting === true,
+      forgive: () => this.forgive(),
+    };
+  }
+
+  /** Undefined for a set, and while the object is invalid. */
+  get spec(): DeploymentSpec | undefined {
+    const { manifest, kept } = this.state;
+    return manifest.kind === 'MachineDeployment' && kept && !kept.problem ? manifest.spec : undefined;
+  }
+
+  forgive(): void {
+    const { state } = this;
+    state.progress &&= forgiven(state.progress, Date.now());
+    if (state.pool.phase === 'Failed') state.rolledBack = undefined;
+    state.sweepAt = 0;
+  }
+
+  /** Takes up the stored status of an object that it has not seen before. */
+  recall({ first }: Kept): void {
+    const { pool, classes, sweepAt, orphans } = initialPoolState(this.state);
+    const stored = poolStateFrom((first?.status ?? {}) as Partial<PoolStatus>);
+    const forgotten = { facts: undefined, progress: undefined, rolledBack: undefined };
+    Object.assign(this.state, { ...forgotten, classes, sweepAt, orphans, pool: { ...pool, ...stored } });
+  }
+
+  beginTurn(): ReadingRequest & { memory: Memory } {
+    const { state } = this;
+    const { ref, kept, paused, replicaFailure } = state;
+    const { collisionCount, approvedSet, completedSet } = state.pool;
+    if (this.keeper.trouble) state.seenSince = Date.now();
+    this.turn = { paused, hasWritten: false, refusals: [] };
+    const memory = {
+      paused,
+      seenSince: state.seenSince ?? 0,
+      collisionCount,
+      approvedSet,
+      completedSet,
+      replicaFailure,
+    };
+    return { ref, knownUID: kept?.uid, memory };
+  }
+
+  async note({ decision, nodeCluster, classes }: NonNullable<PoolSurvey['seen']>): Promise<void> {
+    const { state } = this;
+    const { facts, collisionCount } = decision;
+    const edited = Object.keys(classes).filter(
+      (name) => classes[name] !== (state.classes[name] ?? classes[name]),
+    );
+    Object.assign(state, { facts, classes, progress: advanced(state.progress, facts, this.circumstances()) });
+    Object.assign(state.pool, { nodeCluster, collisionCount });
+    this.sweeper.include(Object.keys(classes));
+    this.followRollback(facts);
+    this.reckon();
+    const notices = edited.map((name): Notice => ({
+      type: 'Normal',
+      reason: 'ClassEdited',
+      message: `The MachineClass ${name} was edited. No machine will be replaced: only new ones get the change.`,
+      key: `${name} ${classes[name]}`,
+    }));
+    if (notices.length > 0)
+      await attempt('Say that the class was edited', (a) => a.recordNotices({ ...this.place(), notices }));
+  }
+
+  /** After a pause that came in this turn, nothing more of it is written. */
+  async write(
+    summary: string,
+    writes: Write[],
+    { irreversible = false, isUpkeep = false } = {},
+  ): Promise<Written> {
+    const { state, turn, keeper } = this;
+    if (writes.length === 0 || state.suspended || (state.paused && !turn.paused)) return NOTHING;
+    const written = await attempt(summary, (a) => a.applyWrites({ ...this.place(), writes }), {
+      irreversible,
+    });
+    if (written.refusal)
+      turn.refusals.push({ object: refText(state.ref), reason: 'Retrying', message: written.refusal });
+    if (isUpkeep && written.stale + written.made > 0) keeper.wakeAt(Date.now() + 1000);
+    else turn.hasWritten ||= written.stale + written.made > 0;
+    return written;
+  }
+
+  noteSetFailure(writes: Write[], { refusal }: Written): void {
+    this.state.setFailure = writes.some((write) => 'create' in write) ? refusal : undefined;
+  }
+
+  noteReplicaFailure(removed: Written, created: Written): void {
+    const message = created.refusal ?? removed.refusal;
+    const reason = created.refusal ? 'FailedCreate' : 'FailedDelete';
+    this.state.replicaFailure = message
+      ? { type: 'ReplicaFailure', status: 'True', reason, message }
+      : undefined;
+  }
+
+  async rollBackIfFailing(facts: Facts): Promise<boolean> {
+    const { state, spec } = this;
+    const isWanted = state.manifest.metadata.annotations?.[ANNOTATION.autoRollback] === 'true';
+    const isHeld = state.paused || facts.hold !== undefined || state.kept?.isDeleting;
+    // Never twice in a row: if the way back fails too, a person must look.
+    if (
+      !isWanted ||
+      isHeld ||
+      !spec ||
+      spec.rollbackTo ||
+      state.rolledBack ||
+      !state.progress ||
+      !facts.fallback
+    )
+      return false;
+    const reason = reasonToRollBack(state.progress, facts, this.circumstances());
+    if (
+      !reason ||
+      !(await this.rollBack(facts.fallback, {
+        type: 'Warning',
+        reason: 'AutomaticRollback',
+        message: reason,
+      }))
+    )
+      return false;
+    state.rolledBack = { reason, to: facts.fallback.set };
+    return true;
+  }
+
+  /** A revision that a person or a failure goes back to needs no canary. */
+  async rollBack({ revision, set }: Revision, notice?: Omit<Notice, 'key'>): Promise<boolean> {
+    const { state } = this;
+    const isMade = await this.patchSpec(
+      `Roll back to revision ${revision}`,
+      { rollbackTo: { revision }, paused: null },
+      notice,
+    );
+    if (isMade) state.pool.approvedSet = set;
+    return isMade;
+  }
+
+  async patchSpec(summary: string, spec: object, notice?: Omit<Notice, 'key'>): Promise<boolean> {
+    const { ref, kept } = this.state;
+    const write: Write = {
+      ...{ kind: 'MachineDeployment', name: ref.name, patch: { metadata: { uid: kept?.uid }, spec } },
+      notice: notice && { ...notice, key: `${kept?.generation}` },
+    };
+    const { made } = await attempt(summary, (a) => a.applyWrites({ ...this.place(), writes: [write] }), {
+      irreversible: true,
+    });
+    this.keeper.wake();
+    return made > 0;
+  }
+
+  endTurn({ facts, dueAt, prepare, resize, markNodes }: Decision): void {
+    const { state, keeper, turn } = this;
+    const now = Date.now();
+    this.refusals = turn.refusals;
+    this.reckon();
+    const isBlocked = facts.waits.some(({ reason }) => reason === 'ClassUnusable' || reason === 'Forbidden');
+    const deadline = state.progress
+      ? deadlineAt(state.progress, this.spec?.progressDeadlineSeconds)
+      : Infinity;
+    for (const at of [dueAt, deadline, state.sweepAt]) if (at !== undefined && at > now) keeper.wakeAt(at);
+    if (turn.refusals.length > 0 || (isBlocked && !facts.isComplete)) keeper.wakeAt(now + RETRY_MS);
+    if (deadline <= now && state.pool.phase === 'InProgress' && !state.kept?.isDeleting)
+      keeper.wakeAt(now + 1000);
+    if (!turn.hasWritten) return;
+    // Something may undo our writes as we make them, such as a mutating webhook.
+    const text = JSON.stringify([
+      facts.counts,
+      [...prepare, ...resize, ...markNodes].map(({ name }) => name),
+    ]);
+    this.repeats = { text, count: text === this.repeats.text ? this.repeats.count + 1 : 0 };
+    if (this.repeats.count < 3) keeper.wake();
+    else keeper.wakeAt(now + Math.min(RETRY_MS, 100 * this.repeats.count));
+  }
+
+  /** A rollback explains the status until the next change. */
+  private followRollback({ current }: Facts): void {
+    const { rolledBack, kept } = this.state;
+    if (!rolledBack || this.spec?.rollbackTo) return;
+    rolledBack.generation ??= kept?.generation;
+    const isOver =
+      current?.set !== rolledBack.to ||
+      (rolledBack.generation !== kept?.generation && this.state.pool.phase === 'Failed');
+    if (isOver) this.state.rolledBack = undefined;
+  }
+
+  private reckon(): void {
+    const { state } = this;
+    const { facts, progress, kept, replicaFailure, setFailure } = state;
+    if (!facts || !progress || !kept) return;
+    state.pool = poolStateOf(state.pool, {
+      ...{ ...this.circumstances(), facts, progress, replicaFailure, setFailure },
+      ...{
+        isDeployment: state.ref.kind === 'MachineDeployment',
+        isDeleting: kept.isDeleting,
+        problem: kept.problem,
+      },
+      isRollingBack: this.spec?.rollbackTo !== undefined || state.pool.approvedSet === state.rolledBack?.to,
+      rolledBack: state.rolledBack?.reason,
+    });
+  }
+
+  private circumstances(): Circumstances {
+    const { paused, suspended, facts } = this.state;
+    const hold = paused || suspended ? 'It is paused.' : facts?.hold;
+    return { hold, deadlineSeconds: this.spec?.progressDeadlineSeconds, now: Date.now() };
+  }
+
+  private place(): Omit<Writing, 'writes'> {
+    const { ref, kept, pool } = this.state;
+    return { subject: { ...ref, uid: kept?.uid ?? '' }, nodeCluster: pool.nodeCluster };
+  }
+
+  private directive(): MachineDirective {
+    const { state, keeper } = this;
+    return {
+      keeper: workflowInfo().workflowId,
+      nodeCluster: state.pool.nodeCluster ?? '',
+      paused: state.paused,
+      frozen: state.suspended || keeper.trouble?.reason === 'ClusterUnreachable',
+      neverForces: neverForces(state.manifest.metadata),
+      retry: `${state.progress?.freshSince} ${Object.values(state.classes).join()}`,
+    };
+  }
+}

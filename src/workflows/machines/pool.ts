@@ -1,0 +1,74 @@
+// The keeper of a MachineDeployment, or of a MachineSet that has no owner.
+import type { Decision } from '../../rules/machines/pool.ts';
+import type { ManagedObject } from '../../api/manifest.ts';
+import { attempt } from '../calls.ts';
+import { keep } from '../kept.ts';
+import { control } from './pool-controls.ts';
+import { initialPoolState, Pool } from './pool-run.ts';
+
+/** Makes the turn's writes in order. It stops where what follows was decided on something that has changed. */
+async function act(pool: Pool, decision: Decision): Promise<void> {
+  const prepared = await pool.write('Adopt, and revise the sets', decision.prepare);
+  pool.noteSetFailure(decision.prepare, prepared);
+  if (prepared.made + prepared.stale > 0 || (await pool.rollBackIfFailing(decision.facts))) return;
+
+  await pool.write('Label and taint the nodes', decision.markNodes);
+  const resized = await pool.write('Resize the sets', decision.resize);
+  if (resized.made < decision.resize.length) return;
+
+  const [removed, created] = await Promise.all([
+    pool.write('Delete machines', decision.remove, { irreversible: true }),
+    pool.write('Create machines', decision.create),
+  ]);
+  pool.noteReplicaFailure(removed, created);
+  await pool.write('Record health and status', decision.upkeep, { isUpkeep: true });
+  await pool.write('Delete empty sets', decision.prune, { irreversible: true });
+  if (decision.release.length === 0) return pool.sweeper.sweepIfDue(decision.facts);
+  await pool.sweeper.sweep();
+  await pool.write('Let it go', decision.release, { irreversible: true });
+}
+
+async function takeTurn(pool: Pool): Promise<void> {
+  const { keeper } = pool;
+  const survey = await attempt('Survey the pool', (a) => a.surveyPool(pool.beginTurn()));
+  const kept = keeper.observe(survey);
+  if (kept?.owner) keeper.end('Completed', `It belongs to ${kept.owner}, whose keeper tends it.`);
+  if (!kept || kept.owner) return pool.crew.want({});
+  if (!survey.seen) {
+    pool.recall(kept);
+    return takeTurn(pool);
+  }
+  const { decision } = survey.seen;
+  await pool.note(survey.seen);
+  pool.crew.want(decision.busy);
+  if (!keeper.state.suspended) await act(pool, decision);
+  pool.endTurn(decision);
+}
+
+function keepPool(
+  kind: 'MachineDeployment' | 'MachineSet',
+  input: unknown,
+  carried: unknown,
+): Promise<ManagedObject> {
+  return keep(
+    {
+      kind,
+      initial: initialPoolState,
+      charge: (keeper) => {
+        const pool = new Pool(keeper);
+        return { ...pool.view, turn: () => takeTurn(pool), control: (name) => control(pool, name) };
+      },
+    },
+    input,
+    carried,
+  );
+}
+
+/** Rolls, resizes and repairs a pool of machines, each through a Machine child while it is created or deleted. */
+export async function MachineDeployment(input: unknown, carried?: unknown): Promise<ManagedObject> {
+  return keepPool('MachineDeployment', input, carried);
+}
+
+export async function MachineSet(input: unknown, carried?: unknown): Promise<ManagedObject> {
+  return keepPool('MachineSet', input, carried);
+}

@@ -1,0 +1,103 @@
+import { condition, getExternalWorkflowHandle, workflowInfo } from '@temporalio/workflow';
+import { milliseconds } from '../../api/duration.ts';
+import type { MachineTask } from '../../api/machines/coordination.ts';
+import { SIGNAL } from '../../api/messages.ts';
+import type { Driver } from '../../api/nodes/coordination.ts';
+import { machineDrain, type Strategy } from '../../api/nodes/strategy.ts';
+import { timestampOf } from '../../api/status.ts';
+import { DEFAULT_EVICT_RETRIES, neverForces, timeoutOf } from '../../rules/machines/machine.ts';
+import { unlessEnded } from '../calls.ts';
+import { within } from '../deadline.ts';
+import type { MachineRun } from './machine-run.ts';
+
+type Drain = MachineTask & { driver: Driver; strategy: Strategy };
+
+function drainOf({ state, machine }: MachineRun, task: MachineTask): Drain {
+  const { workflowId, firstExecutionRunId: runId } = workflowInfo();
+  const strategy = machineDrain(machine.spec.maxEvictRetries ?? DEFAULT_EVICT_RETRIES);
+  return { ...task, driver: { rollout: state.ref, workflowId, runId }, strategy };
+}
+
+/** Undefined under `on-drain-timeout: Wait`. */
+function drainTimeout({ state, machine }: MachineRun): string | undefined {
+  const waits = neverForces(state.manifest.metadata) || state.directive?.neverForces;
+  return waits ? undefined : timeoutOf(machine, 'drainTimeout');
+}
+
+function reasonToForce({ sight }: MachineRun): string | undefined {
+  return (
+    sight?.status.forced ?? (sight?.force && sight.force.at <= Date.now() ? sight.force.reason : undefined)
+  );
+}
+
+async function empty({ calls }: MachineRun, drain: Drain): Promise<void> {
+  const cordoned = await calls.quick('Cordon', (a) => a.cordonMachine(drain));
+  if (!cordoned) return;
+  const { node } = cordoned;
+  let { inventory } = cordoned;
+  for (let isEmpty = false; !isEmpty;) {
+    inventory = await calls.wait('Evict the pods', (a) => a.evictFromMachine({ ...drain, node, inventory }));
+    const { nodeCluster } = drain;
+    await calls.wait('Wait for volumes to detach', (a) => a.awaitMachineVolumes({ nodeCluster, node }), {
+      glance: true,
+    });
+    const tolerated = inventory.pods.filter(({ state }) => state === 'ignored').map(({ uid }) => uid);
+    isEmpty = await calls.quick('Confirm that the node is empty', (a) =>
+      a.isMachineDrained({ nodeCluster, node, tolerated }),
+    );
+  }
+}
+
+/** Resolves when the node is empty, or with the reason why the machine goes although it is not. */
+async function drainNode(run: MachineRun, task: MachineTask): Promise<string | undefined> {
+  const { calls, state, keeper } = run;
+  const isHeld = (): boolean => (run.isFrozen || run.isPaused) && !run.isGone(task);
+  const terms = (): string =>
+    `${drainTimeout(run)} ${run.machine.spec.maxEvictRetries} ${reasonToForce(run)} ${run.isGone(task)}`;
+  for (;;) {
+    run.isHolding = isHeld();
+    await condition(() => !isHeld());
+    run.isHolding = false;
+    if (reasonToForce(run)) return reasonToForce(run);
+
+    const [length, given] = [drainTimeout(run), terms()];
+    const deadline = length && timestampOf(Date.now() + milliseconds(length) - state.drain.spentMs);
+    run.step = `Its node is being drained. ${deadline ? `It is removed by force at ${deadline}.` : 'It is never removed by force.'}`;
+    const isInterrupted = (): boolean => isHeld() || terms() !== given;
+    const limit = { clock: state.drain, field: 'drainTimeout', length, isInterrupted, calls };
+    const result = await within(limit, () => empty(run, drainOf(run, task)));
+    if (result === 'interrupted') continue;
+    if ('value' in result) return undefined;
+    if (!result.hasExpired) continue;
+    // Force cannot be taken back, so it rests on a fresh reading. A cluster that is away has had no drain at all.
+    await keeper.turns.take(() => keeper.takeTurn());
+    keeper.wake();
+    if (keeper.trouble) state.drain.spentMs = 0;
+    else if (!isInterrupted()) return result.failure.replace(/^The/, 'its').replace(/\.$/, '');
+  }
+}
+
+/** Pods on a node that may be alive, but is out of reach, are deleted only once its instance is gone. */
+async function force(run: MachineRun, task: MachineTask, reason: string): Promise<void> {
+  const { calls, state } = run;
+  const cordoned = await calls.quick('Cordon', (a) => a.cordonMachine(drainOf(run, task)));
+  if (!cordoned) return;
+  await calls.quick('Say that it goes by force', (a) => a.noteForced({ ...task, reason }));
+  const pool = state.directive && getExternalWorkflowHandle(state.directive.keeper);
+  if (pool) await unlessEnded(pool.signal(SIGNAL.report, { name: task.name, reason }));
+  if (cordoned.isReady)
+    await calls.irreversible('Delete the pods', (a) => a.deletePods({ ...task, node: cordoned.node }));
+}
+
+/** The Machine goes last, so it takes its room in the surge until the instance is gone. */
+export async function remove(run: MachineRun, task: MachineTask): Promise<void> {
+  const { calls } = run;
+  const { hasNode } = await calls.quick('Mark it Terminating', (a) => a.markTerminating(task));
+  if (!hasNode) await calls.quick('Ask the provider for its instance', (a) => a.findInstance(task));
+  const reason = await drainNode(run, task);
+  if (reason) await force(run, task, reason);
+  run.step = `Its instance is being deleted${reason ? ` by force, since ${reason}` : ''}.`;
+  await calls.wait('Delete the instance', (a) => a.deleteInstance(task));
+  await calls.irreversible('Delete the Node, and let the Machine go', (a) => a.finishRemoval(task));
+  run.step = undefined;
+}

@@ -1,0 +1,56 @@
+import type { Writing } from '../../activities/machines/writes.ts';
+import type { Wait } from '../../api/status.ts';
+import type { Facts } from '../../rules/machines/facts.ts';
+import { inBackground, regular, troubleIn } from '../calls.ts';
+import type { Keeper, KeeperState } from '../keeper.ts';
+
+const INTERVAL_MS = 15 * 60_000;
+/** After a sweep that failed, or spared an instance. */
+const RETRY_MS = 60_000;
+const CLASSES_KEPT = 20;
+
+export interface SweeperState {
+  sweepAt: number;
+  /** The classes that the pool has used lately. */
+  sweepClasses: string[];
+  /** Machines have gone since the last sweep. */
+  hasRemoved?: boolean;
+  orphans: Wait[];
+}
+
+/** Looks for instances that have no Machine: at the start, when a pool has settled after removals, and now and then. */
+export class Sweeper {
+  private isSweeping = false;
+
+  constructor(
+    private readonly keeper: Keeper<KeeperState & SweeperState>,
+    private readonly place: () => Omit<Writing, 'writes'>,
+  ) {}
+
+  include(classes: string[]): void {
+    const { state } = this.keeper;
+    state.sweepClasses = [...new Set([...classes, ...state.sweepClasses])].slice(0, CLASSES_KEPT);
+  }
+
+  /** Beside the turns, which a slow provider must not hold up. */
+  sweepIfDue({ inProgress, isComplete }: Facts): void {
+    const { state } = this.keeper;
+    state.hasRemoved ||= inProgress.some(({ step }) => step === 'Terminating');
+    const isDue = Date.now() >= state.sweepAt || (isComplete && state.hasRemoved);
+    if (!isDue || this.isSweeping || state.paused) return;
+    inBackground(() => this.sweep());
+  }
+
+  async sweep(): Promise<void> {
+    const { state } = this.keeper;
+    const summary = 'Sweep orphaned instances';
+    this.isSweeping = true;
+    Object.assign(state, { sweepAt: Date.now() + INTERVAL_MS, hasRemoved: false });
+    state.orphans = await regular(summary, 2)
+      .sweepOrphans({ ...this.place(), classes: state.sweepClasses })
+      .catch((error: unknown) => troubleIn(error, summary));
+    this.isSweeping = false;
+    if (state.orphans.length > 0) state.sweepAt = Math.min(state.sweepAt, Date.now() + RETRY_MS);
+    if (state.sweepAt < Date.now() + 2 * RETRY_MS) this.keeper.wake();
+  }
+}
