@@ -1,87 +1,30 @@
-// Times `theseus apply --wait` against a loop of `kubectl cordon` and `kubectl drain`.
-// Usage: npm run bench -- [--workload budgets|bulk] [--pod-start SECONDS]... [--only theseus|kubectl]
-import { readFileSync } from 'node:fs';
+// Usage: npm run bench -- [--job nodes|machines]... [--machines COUNT]
+//                         [--workload budgets|bulk]... [--pod-start SECONDS]... [--only theseus|kubectl]
 import { availableParallelism, cpus } from 'node:os';
 import { parseArgs } from 'node:util';
-import { addApps, addNodes, allServing, numbered } from '../dist/lab/fleet.js';
-import { Lab, WHAT_IS_REAL } from '../dist/lab/lab.js';
-import { Witness } from '../dist/lab/witness.js';
+import { WHAT_IS_REAL } from '../dist/lab/lab.js';
 import { table } from '../dist/starter/output.js';
 import { CONTENDERS } from './contenders.js';
+import { benchMachines } from './machines.js';
+import { benchNodes } from './nodes.js';
 import { WORKLOADS } from './workloads.js';
+
+const JOBS = { nodes: benchNodes, machines: benchMachines };
 
 const many = (...defaults) => ({ type: 'string', multiple: true, default: defaults });
 const { values } = parseArgs({
   options: {
+    job: many(...Object.keys(JOBS)),
     workload: many(...Object.keys(WORKLOADS)),
     'pod-start': many('1', '4', '10'),
     only: many(...Object.keys(CONTENDERS)),
+    machines: { type: 'string', default: '200' },
   },
 });
-
-function requestsBetween(lab, from, to) {
-  const events = readFileSync(lab.cluster.auditLog, 'utf8')
-    .split('\n')
-    .filter(Boolean)
-    .map((line) => JSON.parse(line));
-  const during = events.filter(
-    ({ requestReceivedTimestamp: at }) => Date.parse(at) >= from && Date.parse(at) <= to,
-  );
-  // A watch is logged when it starts and when it ends.
-  return new Set(during.map(({ auditID }) => auditID)).size;
-}
-
-async function measure(contender, workload, podStartMs) {
-  const lab = await Lab.start({ audit: true, podStartMs: 1, podStopMs: 500 });
-  try {
-    await contender.prepare(lab);
-    const old = numbered('old', workload.nodes);
-    await addNodes(lab, old, { pool: 'old' });
-    await addApps(lab, workload.apps);
-    await addNodes(lab, numbered('new', workload.nodes), { pool: 'new' });
-    lab.kubelets.delays.podStartMs = podStartMs;
-
-    const witness = new Witness(lab);
-    const started = Date.now();
-    const { throttled } = await contender.roll(lab, old);
-    const ended = Date.now();
-    await allServing(lab, workload.apps);
-    const left = lab.kubelets.pods.all().filter((pod) => old.includes(pod.spec.nodeName));
-    if (left.length > 0) throw new Error(`${left.length} pods are still on old nodes`);
-    return {
-      seconds: (ended - started) / 1000,
-      requests: requestsBetween(lab, started, ended),
-      moves: witness.moves,
-      throttled,
-    };
-  } finally {
-    await lab.stop();
-  }
-}
 
 for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(130));
 console.error(
   `${availableParallelism()} cores (${cpus()[0].model}), Node ${process.version}. ${WHAT_IS_REAL}`,
 );
 
-const seconds = (value) => (value === undefined ? '-' : `${value.toFixed(1)} s`);
-const rows = [
-  ['Workload', 'Pod start', 'kubectl', 'throttled', 'Theseus', 'Ratio', 'Requests (k/T)', 'Pod moves (k/T)'],
-];
-for (const podStart of values['pod-start']) {
-  for (const name of values.workload) {
-    const results = {};
-    for (const contender of values.only) {
-      results[contender] = await measure(CONTENDERS[contender], WORKLOADS[name], podStart * 1000);
-      console.error(
-        `${name}, pods start in ${podStart} s, ${contender}: ${JSON.stringify(results[contender])}`,
-      );
-    }
-    const { kubectl, theseus } = results;
-    const both = (field) => `${kubectl?.[field] ?? '-'} / ${theseus?.[field] ?? '-'}`;
-    const ratio = kubectl && theseus ? `${(kubectl.seconds / theseus.seconds).toFixed(2)}x` : '-';
-    const times = [kubectl?.seconds, kubectl?.throttled, theseus?.seconds].map(seconds);
-    rows.push([WORKLOADS[name].title, `${podStart} s`, ...times, ratio, both('requests'), both('moves')]);
-  }
-}
-console.log(table(rows).join('\n'));
+for (const job of values.job) console.log(`${table(await JOBS[job](values)).join('\n')}\n`);

@@ -121,7 +121,7 @@ export class ControlPlane {
       ...[`--token-auth-file=${this.file('tokens.csv')}`, '--authorization-mode=RBAC'],
       ...[`--service-account-key-file=${key}`, `--service-account-signing-key-file=${key}`],
       ...[`--service-account-issuer=${this.server}`, '--service-cluster-ip-range=10.96.0.0/16'],
-      '--allow-privileged',
+      ...['--allow-privileged', '--enable-bootstrap-token-auth'],
     ];
   }
 

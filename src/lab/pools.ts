@@ -27,7 +27,7 @@ export async function installCrds({ kube }: Pick<Lab, 'kube'>, job: string): Pro
 }
 
 /** A class of the lab's provider. `simulated` is the rest of its `providerSpec`. */
-export function labClass({ provider }: Lab, name: string, simulated: object = {}): object {
+export function labClass({ provider }: Pick<Lab, 'provider'>, name: string, simulated: object = {}): object {
   return {
     ...{ apiVersion: MACHINE_API, kind: 'MachineClass', metadata: { name }, provider: 'Webhook' },
     providerSpec: { url: provider.url, ...simulated },
@@ -35,7 +35,10 @@ export function labClass({ provider }: Lab, name: string, simulated: object = {}
   };
 }
 
-export async function addClasses(lab: Lab, classes: Record<string, object>): Promise<void> {
+export async function addClasses(
+  lab: Pick<Lab, 'kube' | 'provider'>,
+  classes: Record<string, object>,
+): Promise<void> {
   const stringData = {
     token: lab.provider.token,
     userData: 'join --token <<BOOTSTRAP_TOKEN>> --name <<MACHINE_NAME>>',

@@ -86,3 +86,11 @@ test('without the programs or an installer, one message says what to install', a
     /^Not found: etcd, .*temporal\. .*micromamba, mamba or conda/,
   );
 });
+
+test('the machines demo rolls a pool, and survives a bad image', async () => {
+  const { code, stdout } = await theseus(['demo', 'machines'], { env });
+  expect({ code, stdout }).toEqual({
+    code: 0,
+    stdout: expect.stringContaining('ok     the bad image failed its apply, and was rolled back'),
+  });
+});

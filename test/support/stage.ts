@@ -4,6 +4,8 @@ import { Client, Connection } from '@temporalio/client';
 import { submit, verdictOn } from '../../src/activities/actors.ts';
 import { readGate } from '../../src/activities/nodes/gate-store.ts';
 import { resourceOf } from '../../src/activities/objects.ts';
+import { refOf, refText } from '../../src/api/kinds.ts';
+import { isFinal } from '../../src/api/status.ts';
 import { discover } from '../../src/kube/discovery.ts';
 import { CONFIG_MAPS, NODES, PODS } from '../../src/kube/resources.ts';
 import { addApps, addNodes, createApp, isServing, podsOf, podTemplate } from '../../src/lab/fleet.ts';
@@ -31,12 +33,12 @@ export const byName = (priority, ...names) => ({
   nodeNames: names.map((name) => ({ name, replacement: { priority } })),
 });
 
-/** A rollout's actor, reached as the CLI reaches it but without starting a process each time. */
+/** An object's actor, reached as the CLI reaches it but without starting a process each time. */
 class Actor {
   constructor(stage, manifest, taskQueue) {
     this.manifest = manifest;
-    this.ref = { kind: manifest.kind, name: manifest.metadata.name };
-    this.target = `${manifest.kind.toLowerCase()}/${this.ref.name}`;
+    this.ref = refOf(manifest);
+    this.target = refText(this.ref);
     this.desk = { temporal: stage.temporal, taskQueue };
     this.handle = stage.temporal.workflow.getHandle(`${taskQueue}/${this.target}`);
   }
@@ -64,6 +66,17 @@ class Actor {
         (wait) => wait.reason === reason && (typeof object !== 'string' || wait.object === object),
       );
     });
+  }
+
+  /** For a keeper: resolves with the status, once the latest change has ended in that phase. */
+  async reaches(phase) {
+    const status = await eventually(async () => {
+      const current = await this.status();
+      if (!isFinal(current.phase)) throw new Error(`Not settled: ${JSON.stringify(current)}`);
+      return current;
+    }, 90_000);
+    expect({ phase: status.phase, message: status.message }).toEqual({ phase, message: expect.any(String) });
+    return status;
   }
 
   /** Resolves with the last status, once the workflow has closed in that phase. */
@@ -320,8 +333,7 @@ export class Stage {
   }
 }
 
-export function useStage(options = {}) {
-  const stage = new Stage();
+export function useStage(options = {}, stage = new Stage()) {
   beforeAll(() => stage.open(options));
   afterEach(() => stage.reset());
   afterAll(() => stage.close());

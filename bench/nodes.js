@@ -1,0 +1,69 @@
+// Times `theseus apply --wait` against a loop of `kubectl cordon` and `kubectl drain`.
+import { addApps, addNodes, allServing, numbered } from '../dist/lab/fleet.js';
+import { Lab } from '../dist/lab/lab.js';
+import { Witness } from '../dist/lab/witness.js';
+import { CONTENDERS } from './contenders.js';
+import { requestsBetween } from './requests.js';
+import { WORKLOADS } from './workloads.js';
+
+async function measure(contender, workload, podStartMs) {
+  const lab = await Lab.start({ audit: true, podStartMs: 1, podStopMs: 500 });
+  try {
+    await contender.prepare(lab);
+    const old = numbered('old', workload.nodes);
+    await addNodes(lab, old, { pool: 'old' });
+    await addApps(lab, workload.apps);
+    await addNodes(lab, numbered('new', workload.nodes), { pool: 'new' });
+    lab.kubelets.delays.podStartMs = podStartMs;
+
+    const witness = new Witness(lab);
+    const started = Date.now();
+    const { throttled } = await contender.roll(lab, old);
+    const ended = Date.now();
+    await allServing(lab, workload.apps);
+    const left = lab.kubelets.pods.all().filter((pod) => old.includes(pod.spec.nodeName));
+    if (left.length > 0) throw new Error(`${left.length} pods are still on old nodes`);
+    return {
+      seconds: (ended - started) / 1000,
+      requests: requestsBetween(lab, started, ended).length,
+      moves: witness.moves,
+      throttled,
+    };
+  } finally {
+    await lab.stop();
+  }
+}
+
+const seconds = (value) => (value === undefined ? '-' : `${value.toFixed(1)} s`);
+
+export async function benchNodes(values) {
+  const rows = [
+    [
+      'Workload',
+      'Pod start',
+      'kubectl',
+      'throttled',
+      'Theseus',
+      'Ratio',
+      'Requests (k/T)',
+      'Pod moves (k/T)',
+    ],
+  ];
+  for (const podStart of values['pod-start']) {
+    for (const name of values.workload) {
+      const results = {};
+      for (const contender of values.only) {
+        results[contender] = await measure(CONTENDERS[contender], WORKLOADS[name], podStart * 1000);
+        console.error(
+          `${name}, pods start in ${podStart} s, ${contender}: ${JSON.stringify(results[contender])}`,
+        );
+      }
+      const { kubectl, theseus } = results;
+      const both = (field) => `${kubectl?.[field] ?? '-'} / ${theseus?.[field] ?? '-'}`;
+      const ratio = kubectl && theseus ? `${(kubectl.seconds / theseus.seconds).toFixed(2)}x` : '-';
+      const times = [kubectl?.seconds, kubectl?.throttled, theseus?.seconds].map(seconds);
+      rows.push([WORKLOADS[name].title, `${podStart} s`, ...times, ratio, both('requests'), both('moves')]);
+    }
+  }
+  return rows;
+}

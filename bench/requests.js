@@ -1,0 +1,12 @@
+import { readFileSync } from 'node:fs';
+
+/** The requests that workers and commands made of the lab's API server between two times. */
+export function requestsBetween(lab, from, to) {
+  const events = readFileSync(lab.cluster.auditLog, 'utf8')
+    .split('\n')
+    .filter(Boolean)
+    .map((line) => JSON.parse(line))
+    .filter(({ requestReceivedTimestamp: at }) => Date.parse(at) >= from && Date.parse(at) <= to);
+  // A watch is logged when it starts and when it ends.
+  return [...new Map(events.map((event) => [event.auditID, event])).values()];
+}

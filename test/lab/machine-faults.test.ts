@@ -1,0 +1,185 @@
+import { mkdtempSync } from 'node:fs';
+import { join } from 'node:path';
+import { resourceOf } from '../../src/activities/objects.ts';
+import { NODES, SECRETS } from '../../src/kube/resources.ts';
+import { CONTROL_PLANE_PROGRAMS, ControlPlane } from '../../src/lab/control-plane.ts';
+import { addApps } from '../../src/lab/fleet.ts';
+import { installCrds } from '../../src/lab/pools.ts';
+import { findPrograms } from '../../src/tools/programs.ts';
+import { Ec2 } from '../support/ec2.ts';
+import { eventually } from '../support/eventually.ts';
+import { API, gate, namesOf, phaseOf, pool, PoolStage, usePools, withClass } from '../support/pools.ts';
+import { startProxy } from '../support/proxy.ts';
+
+describe('with workers that die, and keepers that continue as new often', () => {
+  const stage = usePools({
+    worker: false,
+    temporalArgs: ['--dynamic-config-value', 'limit.historyCount.suggestContinueAsNew=40'],
+  });
+  let ec2, proxy;
+  const startWorker = async () =>
+    (stage.worker = await stage.lab.startWorker([], { ...ec2.env, KUBECONFIG: proxy.kubeconfig }));
+  const killAndReplace = () => stage.worker.stop().then(startWorker);
+
+  beforeAll(async () => {
+    [ec2, proxy] = await Promise.all([new Ec2().start(), startProxy(stage.lab)]);
+    await startWorker();
+  });
+  afterAll(async () => {
+    proxy?.stop();
+    await ec2?.stop();
+  });
+
+  test.each(['PUT', 'DELETE'])(
+    "a kill between the provider's %s and its reply leaves one instance for each Machine",
+    async (killed) => {
+      const manifest = pool('2/2/0');
+      const keeper = await stage.settle(manifest);
+      const replies = gate();
+      stage.provider.beforeReply = ({ method }) => (method === killed ? replies.wait() : undefined);
+      await keeper.apply(withClass(manifest, 'b'));
+      await replies.holds(2);
+      stage.provider.beforeReply = undefined;
+      await killAndReplace();
+      await keeper.reaches('Completed');
+      expect([...stage.provider.instances.keys()].sort()).toEqual(
+        (await stage.machines()).map(({ metadata }) => metadata.uid).sort(),
+      );
+      expect(stage.createdClasses().join('')).toBe('aabb');
+      expect(namesOf(await stage.kube.list(NODES))).toEqual(namesOf(await stage.machines()));
+      await stage.expectNoMarks();
+    },
+  );
+
+  test('on EC2, a kill between RunInstances and its reply leaves one instance for each Machine, and a roll ends the old ones', async () => {
+    const stringData = { ...ec2.secret, userData: 'join <<BOOTSTRAP_TOKEN>>' };
+    await stage.kube.create(SECRETS, { namespace: 'default' }, { metadata: { name: 'aws' }, stringData });
+    for (const [index, ami] of ec2.images.entries()) {
+      const body = { provider: 'AWS', providerSpec: { ...ec2.spec, ami }, secretRef: { name: 'aws' } };
+      await stage.kube.create(
+        resourceOf('MachineClass'),
+        { namespace: 'default' },
+        { apiVersion: API, kind: 'MachineClass', metadata: { name: `ami-${index}` }, ...body },
+      );
+    }
+    ec2.onLaunch = ({ nodeName: name, providerID }) =>
+      stage.kube.create(NODES, {}, { metadata: { name }, spec: { providerID } });
+    const replies = gate();
+    ec2.beforeReply = ({ action }) => (action === 'RunInstances' ? replies.wait() : undefined);
+    const manifest = pool('2/1/0', 'ami-0');
+    const keeper = await stage.start(manifest);
+    await replies.holds(2);
+    ec2.beforeReply = undefined;
+    await killAndReplace();
+    await keeper.reaches('Completed');
+    const uidsAtEc2 = async () =>
+      (await ec2.instances()).map(({ tags }) => tags['theseus.dev/machine-uid']).sort();
+    const uids = async () => (await stage.machines()).map(({ metadata }) => metadata.uid).sort();
+    expect(await uidsAtEc2()).toEqual(await uids());
+
+    await stage.settle(withClass(manifest, 'ami-1'));
+    expect(await uidsAtEc2()).toEqual(await uids());
+    expect(await ec2.instances({ terminated: true })).toHaveLength(4);
+    expect(await stage.historyText(keeper.handle.workflowId)).not.toContain(
+      ec2.secret.providerSecretAccessKey,
+    );
+  });
+
+  test('a Machine that is deleted before its instance was recorded takes its instance and its Node with it', async () => {
+    const isRecord = ({ method, url }) => method === 'PATCH' && /\/machines\/[^/]+\?/.test(url);
+    proxy.intercept = (request) => (isRecord(request) ? 500 : undefined);
+    const manifest = pool('1');
+    const keeper = await stage.start(manifest);
+    await eventually(async () => expect(await stage.kube.list(NODES)).toHaveLength(1));
+    const [machine] = await stage.machines();
+    expect(machine.spec.providerID).toBeUndefined();
+    await stage.edit(manifest, { spec: { replicas: 0 } });
+    await eventually(async () => expect(phaseOf(await stage.stored(machine))).toBe('Terminating'));
+    proxy.intercept = undefined;
+    await keeper.reaches('Completed');
+    expect([stage.provider.instances.size, await stage.kube.list(NODES)]).toEqual([0, []]);
+  });
+
+  test('a failed deletion of a Machine is made again, and a terminated Machine workflow is started again', async () => {
+    const manifest = pool('2');
+    const keeper = await stage.settle(manifest);
+    const [first] = namesOf(await stage.machines());
+    await stage.edit(manifest, {
+      metadata: {
+        annotations: { 'node.machine.sapcloud.io/trigger-deletion-by-mcm': `${first}~2026-01-01T00:00:00Z` },
+      },
+    });
+    const held = await stage.hold(first);
+    let failures = 0;
+    proxy.intercept = ({ method, url }) =>
+      method === 'DELETE' && url.includes('/machines/') && failures++ === 0 ? 500 : undefined;
+    await stage.edit(manifest, { spec: { replicas: 1 } });
+    await keeper.waitsFor('DisruptionBudget');
+    expect(failures).toBe(2);
+    await stage.temporal.workflow.getHandle(`theseus/machine/default/${first}`).terminate();
+    await held.open();
+    await keeper.reaches('Completed');
+    expect(namesOf(await stage.machines())).not.toContain(first);
+  });
+});
+
+describe('with the nodes in another cluster than the objects', () => {
+  class TwoClusters extends PoolStage {
+    get hub() {
+      return this.control.kube;
+    }
+  }
+  const stage = usePools({ worker: false, crds: false }, new TwoClusters());
+  const startWorker = async (args) =>
+    (stage.worker = await stage.lab.startWorker(args, { KUBECONFIG: stage.control.kubeconfig }));
+  const toTarget = () => [`--target-kubeconfig=${stage.lab.cluster.kubeconfig}`];
+
+  beforeAll(async () => {
+    const folder = mkdtempSync(join(stage.lab.folder, 'hub-'));
+    stage.control = new ControlPlane({ folder, programs: await findPrograms(CONTROL_PLANE_PROGRAMS) });
+    await stage.control.start();
+    await installCrds(stage.control, 'machines');
+    await startWorker(toTarget());
+  });
+  afterAll(() => stage.control?.stop());
+
+  test('a pool rolls there, and while that cluster is away no machine is judged or removed', async () => {
+    const manifest = pool('2/1/0', 'a', { machine: { healthTimeout: '4s', drainTimeout: '5s' } });
+    const keeper = await stage.settle(manifest);
+    await addApps(stage.lab, [{ name: 'web', replicas: 2, budget: { maxUnavailable: 1 } }]);
+    await stage.settle(withClass(manifest, 'b'));
+    expect([await stage.hub.list(NODES), stage.nodesOf('web').length > 0]).toEqual([[], true]);
+
+    const [sick, leaving] = await stage.machines();
+    const held = await stage.hold(leaving.metadata.name);
+    await stage.setDown(sick.metadata.name, true);
+    await stage.remove(leaving);
+    await keeper.waitsFor('MachineUnhealthy');
+    const deletions = [];
+    stage.provider.beforeEffect = ({ method, uid }) =>
+      void (method === 'DELETE' && deletions.push({ uid, at: Date.now() }));
+    await stage.lab.cluster.stopApiServer();
+    const awayAt = Date.now();
+    await keeper.waitsFor('ClusterUnreachable');
+    await eventually(() => expect(Date.now() - awayAt).toBeGreaterThan(7000));
+    expect(deletions).toEqual([]);
+    expect(phaseOf(await stage.stored(sick))).toBe('Unknown');
+
+    await stage.lab.cluster.startApiServer();
+    await stage.setDown(sick.metadata.name, false);
+    await held.open();
+    await keeper.reaches('Completed');
+    expect(deletions.map(({ uid }) => uid)).toEqual([leaving.metadata.uid]);
+  });
+
+  test('a worker that looks for the nodes in another cluster says so, and touches no machine', async () => {
+    const keeper = await stage.settle(pool('1', 'a', { machine: { healthTimeout: '1s' } }));
+    await eventually(async () =>
+      expect((await stage.stored(keeper.manifest)).status.nodeCluster).toBeDefined(),
+    );
+    await stage.worker.stop('SIGTERM');
+    await startWorker([]);
+    expect((await keeper.waitsFor('Retrying')).message).toContain('Check --target-kubeconfig');
+    expect((await stage.machines()).map(phaseOf)).toEqual(['Running']);
+  });
+});

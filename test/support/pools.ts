@@ -1,0 +1,221 @@
+import { readFileSync } from 'node:fs';
+import { MACHINES, SETS } from '../../src/activities/machines/store.ts';
+import { resourceOf } from '../../src/activities/objects.ts';
+import { MACHINE_KINDS } from '../../src/api/kinds.ts';
+import { EVENTS, SECRETS } from '../../src/kube/resources.ts';
+import { addApps } from '../../src/lab/fleet.ts';
+import { addClasses } from '../../src/lab/pools.ts';
+import { eventually } from './eventually.ts';
+import { CLOSED, Stage, useStage } from './stage.ts';
+
+export const API = 'machine.sapcloud.io/v1alpha1';
+const namespace = 'default';
+let poolCount = 0;
+
+/** `limits` is replicas/maxSurge/maxUnavailable, as `3/1/0`. */
+export function pool(limits, className = 'a', { machine = {}, annotations, ...spec } = {}) {
+  const [replicas, maxSurge, maxUnavailable] = limits
+    .split('/')
+    .map((n) => (n.endsWith('%') ? n : Number(n)));
+  const name = `pool-${++poolCount}`;
+  const labels = { pool: name };
+  return {
+    apiVersion: API,
+    kind: 'MachineDeployment',
+    metadata: { name, annotations },
+    spec: {
+      replicas,
+      strategy: maxSurge === undefined ? undefined : { rollingUpdate: { maxSurge, maxUnavailable } },
+      selector: { matchLabels: labels },
+      template: { metadata: { labels }, spec: { class: { name: className }, ...machine } },
+      ...spec,
+    },
+  };
+}
+
+/** The same manifest with another class, and other fields of its spec. */
+export function withClass(manifest, name, spec = {}) {
+  const changed = structuredClone(manifest);
+  changed.spec.template.spec.class.name = name;
+  Object.assign(changed.spec, spec);
+  return changed;
+}
+
+/** Holds up whoever calls `wait`, until `open`. */
+export function gate() {
+  const held = [];
+  let isOpen = false;
+  return {
+    held,
+    wait: (what) => (isOpen ? undefined : new Promise((pass) => held.push({ what, pass: () => pass() }))),
+    holds: (count) => eventually(() => expect(held).toHaveLength(count)),
+    open() {
+      isOpen = true;
+      for (const { pass } of held) pass();
+    },
+  };
+}
+
+export const phaseOf = (machine) => machine.status?.currentStatus?.phase;
+export const namesOf = (objects) => objects.map(({ metadata }) => metadata.name).sort();
+export const conditionOf = ({ conditions }, type) => conditions.find((condition) => condition.type === type);
+
+/** A stage with the classes `a`, `b` and `c`, `broken`, which never joins, and `missing`, which is refused. */
+export class PoolStage extends Stage {
+  get provider() {
+    return this.lab.provider;
+  }
+
+  /** The cluster that has the objects. */
+  get hub() {
+    return this.kube;
+  }
+
+  addClasses(classes) {
+    const marked = Object.entries(classes).map(([name, spec]) => [
+      name,
+      { labels: { class: name }, ...spec },
+    ]);
+    return addClasses({ kube: this.hub, provider: this.provider }, Object.fromEntries(marked));
+  }
+
+  prepare() {
+    return this.addClasses({
+      a: {},
+      b: {},
+      c: {},
+      broken: { image: 'broken' },
+      missing: { image: 'missing' },
+    });
+  }
+
+  async reset() {
+    Object.assign(this.provider, { beforeEffect: undefined, beforeReply: undefined, beforeBoot: undefined });
+    await eventually(async () => {
+      let left = 0;
+      for (const kind of MACHINE_KINDS) {
+        for (const { metadata } of await this.hub.list(resourceOf(kind))) {
+          await this.hub.delete(resourceOf(kind), metadata);
+          await this.hub
+            .patch(resourceOf(kind), metadata, { metadata: { finalizers: null } })
+            .catch(() => {});
+          left++;
+        }
+      }
+      expect(left).toBe(0);
+    });
+    await eventually(async () => expect(await this.running()).toEqual([]));
+    this.provider.instances.clear();
+    Object.assign(this.provider, { peak: 0, created: [] });
+    await super.reset();
+  }
+
+  /** The ids of the keepers and Machine workflows that are open. */
+  async running() {
+    const query = 'ExecutionStatus = "Running" AND WorkflowType STARTS_WITH "Machine"';
+    const ids = [];
+    for await (const { workflowId } of this.temporal.workflow.list({ query })) ids.push(workflowId);
+    return ids;
+  }
+
+  /** Applies a manifest, and resolves with its keeper once that has completed. */
+  async settle(manifest) {
+    const keeper = await this.start(manifest);
+    await keeper.reaches('Completed');
+    return keeper;
+  }
+
+  async machines(className?) {
+    const all = await this.hub.list(MACHINES, { namespace });
+    return all.filter(({ spec }) => spec.class.name === (className ?? spec.class.name));
+  }
+
+  sets() {
+    return this.hub.list(SETS, { namespace });
+  }
+
+  /** Each set's size, by its class. */
+  async sizes() {
+    return Object.fromEntries(
+      (await this.sets()).map(({ spec }) => [spec.template.spec.class.name, spec.replicas]),
+    );
+  }
+
+  stored({ kind, metadata: { name } }) {
+    return this.hub.find(resourceOf(kind), { namespace, name });
+  }
+
+  edit({ kind, metadata: { name } }, patch, subresource?) {
+    return this.hub.patch(resourceOf(kind), { namespace, name, subresource }, patch);
+  }
+
+  remove({ kind, metadata: { name } }) {
+    return this.hub.delete(resourceOf(kind), { namespace, name });
+  }
+
+  /** Resolves with the Event of that reason about an object, once there is one. */
+  hasEvent({ metadata: { name } }, reason) {
+    const fieldSelector = `involvedObject.name=${name},reason=${reason}`;
+    return eventually(async () => {
+      const events = await this.hub.list(EVENTS, { namespace, fieldSelector });
+      expect(events).not.toEqual([]);
+      return events[0];
+    });
+  }
+
+  tokens() {
+    return this.kube.list(SECRETS, {
+      namespace: 'kube-system',
+      fieldSelector: 'type=bootstrap.kubernetes.io/token',
+    });
+  }
+
+  /** The classes of the instances that the provider has made, in order. */
+  createdClasses() {
+    return this.provider.created.map(({ providerSpec }) => providerSpec.labels.class);
+  }
+
+  /** Puts one pod on a node, which a closed budget holds there until `open` is called. */
+  async hold(node) {
+    const preference = {
+      matchExpressions: [{ key: 'kubernetes.io/hostname', operator: 'In', values: [node] }],
+    };
+    const affinity = {
+      nodeAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, preference }] },
+    };
+    const name = `on-${node}`;
+    await addApps(this.lab, [{ name, replicas: 1, budget: CLOSED, podSpec: { affinity } }]);
+    expect(this.nodesOf(name)).toEqual([node]);
+    return { app: name, open: () => this.setBudget(name, { maxUnavailable: 1 }) };
+  }
+
+  /** The writes that workers and commands have made so far. */
+  writes() {
+    const events = readFileSync(this.lab.cluster.auditLog, 'utf8').split('\n').slice(0, -1);
+    return events
+      .map((line) => JSON.parse(line))
+      .filter(
+        ({ verb, objectRef }) => !/get|list|watch/.test(verb) && !/accessreviews/.test(objectRef?.resource),
+      )
+      .map(({ verb, requestURI }) => `${verb} ${requestURI}`);
+  }
+
+  /** Every payload and failure of a workflow's history, as text. */
+  async historyText(workflowId, runId?) {
+    const { events } = await this.temporal.workflow.getHandle(workflowId, runId).fetchHistory();
+    const texts = [];
+    const visit = (value) => {
+      if (value instanceof Uint8Array) texts.push(Buffer.from(value).toString());
+      else if (typeof value === 'string') texts.push(value);
+      else if (value && typeof value === 'object') Object.values(value).forEach(visit);
+    };
+    visit(events);
+    return texts.join('\n');
+  }
+}
+
+export function usePools(options = {}, stage = new PoolStage()) {
+  useStage({ crds: true, ...options }, stage);
+  beforeEach(() => stage.prepare());
+  return stage;
+}
