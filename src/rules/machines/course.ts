@@ -8,7 +8,7 @@ import { countOf, type Group, sizeOf } from './groups.ts';
 import type { Sized } from './headcount.ts';
 import type { Limits } from './limits.ts';
 import { patching } from './ownership.ts';
-import { recreated, resized, rolled, type Sizes, sizesOf, sum } from './sizing.ts';
+import { recreated, resized, rolled, type Sizes, sizesOf, sum, untilProven } from './sizing.ts';
 
 /** From the most to the least that may happen. Repair goes on in each. */
 export type Pace = 'roll' | 'resize' | 'repair';
@@ -74,6 +74,12 @@ export function sized(course: Course): Sized[] {
     ...course.old.map((group, index) => ({ ...group, size: old[index] ?? 0 })),
     ...(course.current ? [{ ...course.current, size: current ?? 0 }] : []),
   ];
+}
+
+/** How many available machines must remain, whichever ones the sizes and the deletion order choose. */
+export function floorOf({ limits, current }: Course): number {
+  if (limits.isRecreate) return 0;
+  return limits.replicas - untilProven(limits, current && countOf(current)).unavailable;
 }
 
 /** A set's size and the replicas that it was sized for are one patch, so a resize is neither missed nor made twice. */

@@ -1,6 +1,6 @@
 // One turn of a pool: every write that is due, in the order in which its keeper makes them.
 import type { Write } from '../../api/machines/coordination.ts';
-import { sized, sizeWrites } from './course.ts';
+import { floorOf, sized, sizeWrites } from './course.ts';
 import { type Facts, setStatusWrite } from './facts.ts';
 import { freezePatch, isFrozen } from './freeze.ts';
 import type { Group, Member } from './groups.ts';
@@ -139,7 +139,7 @@ export function decidePool(view: PoolView, random: () => number): Decision {
   const frozen = frozenIn(view, intent);
   const isEnding = isDeleting(pool) && !memory.paused;
   const mayShrink = !isAdopting && (isEnding || intent.pace !== 'repair');
-  const floor = isEnding || limits.isRecreate ? 0 : limits.replicas - limits.unavailable;
+  const floor = isEnding ? 0 : floorOf(intent);
   const leaving = leavers(mayShrink ? groups : groups.map((group) => ({ ...group, size: Infinity })), floor);
 
   const mayStart = !isAdopting && !isDeleting(pool);

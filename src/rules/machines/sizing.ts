@@ -53,7 +53,9 @@ export function shrunk(
   most = Infinity,
 ): number[] {
   const floor = replicas - unavailable;
-  let budget = Math.min(most, sum(old.map(({ size }) => size)) + staying(current) - floor);
+  // Available machines beyond a set's size count here: the floor may be what keeps them.
+  const held = sum(old.map(({ size, available }) => Math.max(size, available)));
+  let budget = Math.min(most, held + staying(current) - floor);
   const take = (wanted: number): number => {
     const taken = Math.max(0, Math.min(wanted, budget));
     budget -= taken;
@@ -68,8 +70,8 @@ export function shrunk(
  * Until one new machine is available, the template may be broken, so no available machine goes for
  * it. Without surge one must, to make room.
  */
-function untilProven(limits: Limits, current: SetCount): Limits {
-  if (current.available > 0) return limits;
+export function untilProven(limits: Limits, current?: SetCount): Limits {
+  if (current?.available) return limits;
   return { ...limits, unavailable: limits.surge > 0 ? 0 : Math.min(1, limits.unavailable) };
 }
 
