@@ -102,7 +102,10 @@ export function countOf(group: Group): SetCount {
 
 const LEAST_USEFUL_FIRST: MachinePhase[] = ['CrashLoopBackOff', 'Unknown', 'Pending', 'Available', 'Running'];
 
-/** Gardener's order, except that one with no instance goes before all others: it costs nothing. */
+/**
+ * Gardener's order, except that one with no instance goes before all others: it costs nothing. Of two
+ * such, the newer goes, since the workflow of the older may be about to ask the provider.
+ */
 export function deletionOrder(a: Member, b: Member): number {
   const rank = ({ machine, problem }: Member): number =>
     LEAST_USEFUL_FIRST.indexOf(problem ? 'Unknown' : (phaseOf(machine) ?? 'Pending'));
@@ -112,6 +115,6 @@ export function deletionOrder(a: Member, b: Member): number {
     a.markedAt - b.markedAt ||
     rank(a) - rank(b) ||
     Number(a.isAvailable) - Number(b.isAvailable) ||
-    oldestFirst(a.machine, b.machine)
+    (mayHaveInstance(a.machine) ? oldestFirst(a.machine, b.machine) : oldestFirst(b.machine, a.machine))
   );
 }

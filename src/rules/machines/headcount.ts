@@ -1,5 +1,5 @@
 // Which machines go, come and start. Whatever sizes the sets have, the pool's two bounds hold here.
-import { activeIn, deletionOrder, type Group, type Member } from './groups.ts';
+import { activeIn, deletionOrder, type Group, type Member, oldestFirst } from './groups.ts';
 import type { Limits } from './limits.ts';
 import { isBeingCreated, isDeleting, mayHaveInstance, phaseOf } from './machine.ts';
 
@@ -10,6 +10,11 @@ const MOST_BUSY = 200;
 
 export interface Sized extends Group {
   size: number;
+}
+
+function surplusOf(group: Sized): Member[] {
+  const active = activeIn(group).sort(deletionOrder);
+  return active.slice(0, Math.max(0, active.length - group.size));
 }
 
 /** Failed machines, and those beyond their set's size as far as `floor` available ones remain. */
@@ -47,7 +52,8 @@ export function newcomers(
 
 /**
  * The machines that need their workflow now. Anyone can create a Machine, a frozen worker that wakes
- * late included, so the surge is checked again before a provider hears of one.
+ * late included, so the surge is checked again before a provider hears of one. A workflow that has
+ * been started goes on, so room is given oldest first: a latecomer must not get the same place.
  */
 export function busy(
   groups: Sized[],
@@ -55,18 +61,21 @@ export function busy(
   leaving: Member[],
   mayStart: boolean,
 ): Member[] {
-  const members = groups.flatMap((group) => group.members).filter((member) => !leaving.includes(member));
+  const members = groups.flatMap((group) => group.members);
   const started = members.filter(({ machine }) => mayHaveInstance(machine));
-  const room =
-    replicas + surge - started.length - leaving.filter(({ machine }) => mayHaveInstance(machine)).length;
+  // A pause leaves a surplus undeleted, which is no reason to start it.
+  const surplus = new Set([...leaving, ...groups.flatMap(surplusOf)]);
   const waiting = members
     .filter(({ machine }) => isBeingCreated(machine) && !mayHaveInstance(machine))
-    .slice(0, mayStart ? Math.max(0, room) : 0);
-  const creating = [...started.filter(({ machine }) => isBeingCreated(machine)), ...waiting];
-  const isUnderWay = ({ machine }: Member): number => Number(phaseOf(machine) === 'Terminating');
+    .sort((a, b) => oldestFirst(a.machine, b.machine))
+    .slice(0, mayStart ? Math.max(0, replicas + surge - started.length) : 0)
+    .filter((member) => !surplus.has(member));
+  const underWay = started.filter((member) => isBeingCreated(member.machine) && !leaving.includes(member));
+  const creating = [...underWay, ...waiting];
+  const isDraining = ({ machine }: Member): number => Number(phaseOf(machine) === 'Terminating');
   const deleting = members
     .filter(({ machine }) => isDeleting(machine))
-    .sort((a, b) => isUnderWay(b) - isUnderWay(a));
+    .sort((a, b) => isDraining(b) - isDraining(a));
   // Each half has its own share, since drains may be waiting for the new machines.
   return [...creating.slice(0, MOST_BUSY / 2), ...deleting.slice(0, MOST_BUSY / 2)];
 }
