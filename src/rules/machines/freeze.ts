@@ -8,13 +8,18 @@ function asksToThaw({ metadata }: KubeObject): boolean {
   return metadata.annotations?.[ANNOTATION.unfreeze] !== undefined;
 }
 
-/** Only a set that has grown freezes: one that is shrinking has many machines for a good reason. */
+/**
+ * Only a set that has grown freezes: one that is shrinking has many machines for a good reason. A count
+ * from before its last resize may lack machines that we made, so it shows no growth.
+ */
 export function isFrozen(group: Group, pool: KubeObject, threshold: number): boolean {
   const { set, members } = group;
   if (asksToThaw(set) || asksToThaw(pool)) return false;
   if (set.metadata.labels?.[LABEL.freeze] === 'True') return members.length >= threshold;
+  const { observedGeneration, replicas = 0 } = set.status ?? {};
+  if (observedGeneration !== set.metadata.generation) return false;
   const active = activeIn(group).length;
-  return active >= threshold && active > Math.max(sizeOf(group), set.status?.replicas ?? 0);
+  return active >= threshold && active > Math.max(sizeOf(group), replicas);
 }
 
 export function freezePatch({ metadata }: KubeObject, frozen: boolean): object | undefined {
