@@ -8,7 +8,8 @@ import { countOf, type Group, sizeOf } from './groups.ts';
 import type { Sized } from './headcount.ts';
 import type { Limits } from './limits.ts';
 import { patching } from './ownership.ts';
-import { recreated, resized, rolled, type Sizes, sizesOf, sum, untilProven } from './sizing.ts';
+import { byRevision } from './revisions.ts';
+import { recreated, resized, rolled, type Sets, type Sizes, sizesOf, sum, untilProven } from './sizing.ts';
 
 /** From the most to the least that may happen. Repair goes on in each. */
 export type Pace = 'roll' | 'resize' | 'repair';
@@ -22,15 +23,21 @@ export interface Course {
   canary: number;
 }
 
+const isKnown = (count?: number): boolean => count !== undefined;
+
 function sizedFor({ set }: Group): number | undefined {
   const given = parseInt(set.metadata.annotations?.[ANNOTATION.desiredReplicas] ?? '');
   return Number.isNaN(given) ? undefined : given;
 }
 
-/** What a deployment without `replicas` has. In mid-rollout the sizes include the surge, and the annotation does not. */
+/**
+ * What a deployment without `replicas` has. In mid-rollout the sizes include the surge, and the annotation
+ * does not. In the middle of a Recreate every size is 0, and the latest set still has the annotation.
+ */
 export function liveReplicas(groups: Group[]): number {
   const active = groups.filter((group) => sizeOf(group) > 0);
-  return active.map(sizedFor).findLast((count) => count !== undefined) ?? sum(active.map(sizeOf));
+  if (active.length === 0) return byRevision(groups).map(sizedFor).findLast(isKnown) ?? 0;
+  return active.map(sizedFor).findLast(isKnown) ?? sum(active.map(sizeOf));
 }
 
 export function canaryOf({ metadata }: { metadata: Pick<KubeObject['metadata'], 'annotations'> }): number {
@@ -55,13 +62,18 @@ function needsResize({ limits, pace, old, current }: Course): boolean {
   return pace === 'resize' && (wasResized || isEmpty);
 }
 
+/** Surge is for replacing machines, which a canary or a hold has stopped: what is in use stays, and none is added. */
+function surgeInUse({ replicas, surge }: Limits, { old, current }: Sets): number {
+  const wanted = sum([...old, ...(current ? [current] : [])].map(({ size, marked = 0 }) => size - marked));
+  return Math.max(0, Math.min(surge, wanted - replicas));
+}
+
 function nextSizes(course: Course): Sizes {
   const { limits, pace, canary } = course;
   const [old, current] = [course.old.map(countOf), course.current && countOf(course.current)];
   if (pace === 'repair') return sizesOf({ old, current });
   const isPlain = current !== undefined && old.every(({ size }) => size === 0);
-  // Surge is for replacing machines, which a canary or a hold has stopped.
-  const surge = canary < Infinity || pace === 'resize' ? 0 : limits.surge;
+  const surge = canary < Infinity || pace === 'resize' ? surgeInUse(limits, { old, current }) : limits.surge;
   if (!isPlain && needsResize(course)) return resized({ ...limits, surge }, { old, current });
   if (!current || (!isPlain && pace === 'resize')) return sizesOf({ old, current });
   return limits.isRecreate ? recreated(limits, old, current) : rolled(limits, old, current, canary);
@@ -84,8 +96,9 @@ export function floorOf({ limits, current }: Course): number {
 
 /** A set's size and the replicas that it was sized for are one patch, so a resize is neither missed nor made twice. */
 export function sizeWrites(groups: Sized[], { replicas, surge }: Limits): Write[] {
+  const latest = byRevision(groups).at(-1)?.set;
   return groups.flatMap(({ set, size }) => {
-    if (size === 0 && set.spec.replicas === 0) return [];
+    if (size === 0 && set.spec.replicas === 0 && set !== latest) return [];
     const { annotations = {}, resourceVersion } = set.metadata;
     const notes = {
       [ANNOTATION.desiredReplicas]: `${replicas}`,

@@ -1,8 +1,9 @@
 // A MachineDeployment's sets as its revisions.
 import type { KubeObject, Labels } from '../../api/kubernetes.ts';
+import { type LabelSelector, matches } from '../../api/labels.ts';
 import type { Write } from '../../api/machines/coordination.ts';
 import { ANNOTATION, FINALIZER, LABEL, MACHINE_API } from '../../api/machines/names.ts';
-import type { DeploymentSpec, StoredSet } from '../../api/machines/pools.ts';
+import type { DeploymentSpec, StoredSet, Template } from '../../api/machines/pools.ts';
 import { OUR_PREFIX } from '../../api/metadata.ts';
 import type { Notice } from '../../api/status.ts';
 import { mergePatch } from '../patches.ts';
@@ -33,18 +34,23 @@ export function revisionOf({ metadata }: KubeObject): number {
   return parseInt(metadata.annotations?.[ANNOTATION.revision] ?? '') || 0;
 }
 
-/** The oldest set that has the deployment's template. One that someone has deleted is rolled away like any old one. */
+/** Lowest first, and without those that are being deleted. */
+export function byRevision(groups: Group[]): Group[] {
+  return groups.filter(({ set }) => !isDeleting(set)).sort((a, b) => revisionOf(a.set) - revisionOf(b.set));
+}
+
+/**
+ * The set that has the deployment's template. One that someone has deleted is rolled away like any old
+ * one. Another controller may have told apart sets that are alike to us, and its choice has the highest revision.
+ */
 export function currentOf(groups: Group[], { template }: DeploymentSpec): Group | undefined {
   const key = templateKey(template);
-  return groups.find(({ set }) => !isDeleting(set) && templateKey(set.spec.template) === key);
+  return byRevision(groups.toReversed()).findLast(({ set }) => templateKey(set.spec.template) === key);
 }
 
 /** Where `rollbackTo: {revision: 0}` and `undo` go. */
 export function previousOf(old: Group[]): Group | undefined {
-  return old
-    .filter(({ set }) => !isDeleting(set))
-    .sort((a, b) => revisionOf(a.set) - revisionOf(b.set))
-    .at(-1);
+  return byRevision(old).at(-1);
 }
 
 export function nextRevision(old: Group[]): number {
@@ -116,6 +122,17 @@ export function currentSetPatch(
   );
 }
 
+/** A selector that was edited along with the template goes back with it, or the deployment would be invalid. */
+function restored(template: Template, selector: LabelSelector, earlier = selector): object {
+  const labels = withoutHash(template.metadata?.labels);
+  return {
+    template: { ...template, metadata: { ...template.metadata, labels } },
+    selector: matches(selector, labels)
+      ? selector
+      : { ...earlier, matchLabels: withoutHash(earlier.matchLabels) },
+  };
+}
+
 /** Carries out `spec.rollbackTo`, and clears it. */
 export function rollbackWrite(deployment: Deployment, groups: Group[]): Write {
   const { metadata, spec } = deployment;
@@ -128,7 +145,7 @@ export function rollbackWrite(deployment: Deployment, groups: Group[]): Write {
   )?.set;
   const write = (type: Notice['type'], reason: string, message: string, after: object = {}): Write => {
     const { annotations = {}, resourceVersion, name } = metadata;
-    const before = { metadata: { annotations }, spec: { template: spec.template } };
+    const before = { metadata: { annotations }, spec: { template: spec.template, selector: spec.selector } };
     const patch = mergePatch(resourceVersion, before, { ...before, ...after }) as
       { spec?: object } | undefined;
     return {
@@ -144,23 +161,15 @@ export function rollbackWrite(deployment: Deployment, groups: Group[]): Write {
   }
   if (set === current?.set)
     return write('Warning', 'DeploymentRollbackTemplateUnchanged', `Revision ${wanted} is the current one.`);
-  const { template } = set.spec;
   return write('Normal', 'DeploymentRollback', `Rolled back to revision ${revisionOf(set)}.`, {
     metadata: { annotations: { ...metadata.annotations, [CHANGE_CAUSE]: undefined, ...copied(set) } },
-    spec: {
-      template: {
-        ...template,
-        metadata: { ...template.metadata, labels: withoutHash(template.metadata?.labels) },
-      },
-    },
+    spec: restored(set.spec.template, spec.selector, set.spec.selector),
   });
 }
 
 /** The old sets beyond the limit, lowest revision first, as far as they are empty. */
 export function expired(old: Group[], limit = Infinity): Group[] {
-  const kept = old
-    .filter(({ set }) => !isDeleting(set))
-    .sort((a, b) => revisionOf(a.set) - revisionOf(b.set));
+  const kept = byRevision(old);
   return kept
     .slice(0, Math.max(0, kept.length - limit))
     .filter((group) => sizeOf(group) === 0 && group.members.length === 0);
