@@ -3,7 +3,7 @@ import type { Write } from '../../api/machines/coordination.ts';
 import { floorOf, sized, sizeWrites } from './course.ts';
 import { type Facts, setStatusWrite } from './facts.ts';
 import { freezePatch, isFrozen } from './freeze.ts';
-import type { Group, Member } from './groups.ts';
+import { type Group, type Member, sizeOf } from './groups.ts';
 import { busy, leavers, MOST_WRITES, newcomers, type Sized } from './headcount.ts';
 import { forcedRemoval, healthWrite, whyNotJoined } from './health.ts';
 import { type Intent, intentOf, type PoolView } from './intent.ts';
@@ -43,16 +43,22 @@ function sizesFor({ pool, memory }: PoolView, intent: Intent): Sized[] {
   return sized(pool.kind === 'MachineSet' ? { ...intent, pace: 'repair' } : intent);
 }
 
-function nodeWrites({ groups, current, old, limits }: Intent): Write[] {
+function nodeWrites({ groups, current, old, limits, pace }: Intent): Write[] {
   const isShielded = current !== undefined && old.some(({ members }) => members.length > 0);
+  // A rollout that is held before it has a machine changes no marks.
+  const isWaiting = isShielded && pace !== 'roll' && sizeOf(current) === 0;
   // New nodes first: they lack their template, and may be few beside a long list of old ones.
   return groups.toReversed().flatMap((group) =>
     group.members.flatMap(({ machine, node }): Write[] => {
       const marks = { isShielded, isOutdated: isShielded && group !== current && !limits.isRecreate };
-      const patch = node && !isDeleting(machine) && nodePatch(machine, node, marks);
+      const patch = node && !isDeleting(machine) && nodePatch(machine, node, isWaiting ? undefined : marks);
       return patch ? [{ kind: 'Node', name: node.name, patch }] : [];
     }),
   );
+}
+
+function hasSettingsDue({ set, members }: Group): boolean {
+  return members.some(({ machine }) => settingsPatch(machine, set) !== undefined);
 }
 
 function machineUpkeep({ set, members }: Group, now: number): Write[] {
@@ -153,7 +159,8 @@ export function decidePool(view: PoolView, random: () => number): Decision {
   const prepare = [...intent.prepare, ...frozen.writes].slice(0, MOST_WRITES);
   const resize = isSet || !mayShrink ? [] : sizeWrites(groups, limits);
   const markNodes = nodeWrites(intent).slice(0, MOST_WRITES);
-  const isQuiet = [prepare, resize, markNodes].every((writes) => writes.length === 0);
+  const isQuiet =
+    [prepare, resize, markNodes].every((writes) => writes.length === 0) && !groups.some(hasSettingsDue);
   const facts = factsOf(view, intent, { groups, working, isQuiet, frozenSets: frozen.sets });
   const statuses = (isSet || resize.length > 0 ? [] : groups).flatMap(
     (group) =>

@@ -1,7 +1,7 @@
 // Whether a pool is getting anywhere: its deadline, and its failed creations.
 import type { ConditionChange } from '../status.ts';
 import { counted } from '../text.ts';
-import type { Counts, CreationFailure, Facts } from './facts.ts';
+import type { CreationFailure, Facts } from './facts.ts';
 
 const FAILURES_IN_A_ROW = 3;
 
@@ -32,12 +32,14 @@ export interface Progress {
   timedOut: CreationFailure[];
 }
 
-function standingOf({ replicas, updatedReplicas, readyReplicas, availableReplicas }: Counts): Standing {
+/** Machines beyond the replicas count as old, so a pool that only shrinks makes progress as they go. */
+function standingOf({ counts, desired }: Facts): Standing {
+  const { replicas, updatedReplicas, readyReplicas, availableReplicas } = counts;
   return {
     updated: updatedReplicas,
     ready: readyReplicas,
     available: availableReplicas,
-    old: replicas - updatedReplicas,
+    old: replicas - Math.min(desired, updatedReplicas),
   };
 }
 
@@ -99,7 +101,7 @@ export function advanced(
   { hold, deadlineSeconds, now }: Circumstances,
 ): Progress {
   const { goal, creations, current } = facts;
-  const standing = standingOf(facts.counts);
+  const standing = standingOf(facts);
   const begun = {
     status: 'True',
     reason: 'MachineSetUpdated',

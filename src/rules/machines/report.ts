@@ -18,7 +18,7 @@ const MOST_WAITS = 20;
 interface Turn {
   groups: Sized[];
   working: Member[];
-  /** No set or node needs a change. */
+  /** No set, machine or node needs a change of its settings. */
   isQuiet: boolean;
   frozenSets: string[];
 }
@@ -91,7 +91,8 @@ export function factsOf(view: PoolView, intent: Intent, turn: Turn): Facts {
   const { groups, working, frozenSets } = turn;
   const members = groups.flatMap((group) => group.members);
   const counts = countsOf(groups, current);
-  const outdated = isDeleting(pool) ? undefined : restingWith(intent, turn)?.outdated;
+  const isRollingBack = manifest?.kind === 'MachineDeployment' && manifest.spec.rollbackTo !== undefined;
+  const outdated = isDeleting(pool) || isRollingBack ? undefined : restingWith(intent, turn)?.outdated;
   const isComplete = outdated === 0 && counts.replicas === limits.replicas;
   const awaitsApproval = Boolean(outdated) && counts.updatedReplicas >= canary;
   const waits = poolWaits(view, intent, turn, awaitsApproval ? counts.updatedReplicas : undefined);
