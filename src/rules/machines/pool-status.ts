@@ -31,7 +31,7 @@ export interface Situation extends Circumstances {
   progress: Progress;
   isDeployment: boolean;
   isDeleting: boolean;
-  /** `spec.rollbackTo` is set. */
+  /** A rollback has been asked for, or is about to be, and has yet to change the template. */
   isRollingBack: boolean;
   /** What is wrong with the object. */
   problem?: string;
@@ -55,7 +55,7 @@ function verdictOn(situation: Situation): { phase: Phase; message?: string } {
       : { phase: 'Completed', message: `It has ${settled}` };
   const failure =
     deadlineSeconds === undefined ? creationFailure(progress, facts) : deadlineFailure(progress, situation);
-  if (failure) return { phase: 'Failed', message: `${failure} It keeps trying.` };
+  if (failure && !situation.isRollingBack) return { phase: 'Failed', message: `${failure} It keeps trying.` };
   return { phase: 'InProgress', message: rolledBack && `${rolledBack} It is being rolled back.` };
 }
 

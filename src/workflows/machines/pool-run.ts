@@ -64,7 +64,7 @@ export class Pool {
   readonly state: PoolKeeperState;
   readonly crew: Crew;
   readonly sweeper: Sweeper;
-  private turn = { paused: false, hasWritten: false, refusals: [] as Wait[] };
+  private turn = { startedAt: 0, paused: false, hasWritten: false, refusals: [] as Wait[] };
   private refusals: Wait[] = [];
   private repeats = { text: '', count: 0 };
 
@@ -116,7 +116,7 @@ export class Pool {
     const { ref, kept, paused, replicaFailure } = state;
     const { collisionCount, approvedSet, completedSet } = state.pool;
     if (this.keeper.trouble) state.seenSince = Date.now();
-    this.turn = { paused, hasWritten: false, refusals: [] };
+    this.turn = { startedAt: Date.now(), paused, hasWritten: false, refusals: [] };
     const memory = {
       paused,
       seenSince: state.seenSince ?? 0,
@@ -155,15 +155,12 @@ export class Pool {
     writes: Write[],
     { irreversible = false, isUpkeep = false } = {},
   ): Promise<Written> {
-    const { state, turn, keeper } = this;
+    const { state, turn } = this;
     if (writes.length === 0 || state.suspended || (state.paused && !turn.paused)) return NOTHING;
     const written = await attempt(summary, (a) => a.applyWrites({ ...this.place(), writes }), {
       irreversible,
     });
-    if (written.refusal)
-      turn.refusals.push({ object: refText(state.ref), reason: 'Retrying', message: written.refusal });
-    if (isUpkeep && written.stale + written.made > 0) keeper.wakeAt(Date.now() + 1000);
-    else turn.hasWritten ||= written.stale + written.made > 0;
+    this.count(written, isUpkeep);
     return written;
   }
 
@@ -179,32 +176,13 @@ export class Pool {
       : undefined;
   }
 
-  async rollBackIfFailing(facts: Facts): Promise<boolean> {
-    const { state, spec } = this;
-    const isWanted = state.manifest.metadata.annotations?.[ANNOTATION.autoRollback] === 'true';
-    const isHeld = state.paused || facts.hold !== undefined || state.kept?.isDeleting;
-    // Never twice in a row: if the way back fails too, a person must look.
-    if (
-      !isWanted ||
-      isHeld ||
-      !spec ||
-      spec.rollbackTo ||
-      state.rolledBack ||
-      !state.progress ||
-      !facts.fallback
-    )
+  async rollBackIfFailing(): Promise<boolean> {
+    const due = this.dueRollback();
+    if (!due) return false;
+    const { reason, to } = due;
+    if (!(await this.rollBack(to, { type: 'Warning', reason: 'AutomaticRollback', message: reason })))
       return false;
-    const reason = reasonToRollBack(state.progress, facts, this.circumstances());
-    if (
-      !reason ||
-      !(await this.rollBack(facts.fallback, {
-        type: 'Warning',
-        reason: 'AutomaticRollback',
-        message: reason,
-      }))
-    )
-      return false;
-    state.rolledBack = { reason, to: facts.fallback.set };
+    this.state.rolledBack = { reason, to: to.set };
     return true;
   }
 
@@ -226,11 +204,11 @@ export class Pool {
       ...{ kind: 'MachineDeployment', name: ref.name, patch: { metadata: { uid: kept?.uid }, spec } },
       notice: notice && { ...notice, key: `${kept?.generation}` },
     };
-    const { made } = await attempt(summary, (a) => a.applyWrites({ ...this.place(), writes: [write] }), {
+    const written = await attempt(summary, (a) => a.applyWrites({ ...this.place(), writes: [write] }), {
       irreversible: true,
     });
-    this.keeper.wake();
-    return made > 0;
+    this.count(written);
+    return written.made > 0;
   }
 
   endTurn({ facts, dueAt, prepare, resize, markNodes }: Decision): void {
@@ -242,10 +220,10 @@ export class Pool {
     const deadline = state.progress
       ? deadlineAt(state.progress, this.spec?.progressDeadlineSeconds)
       : Infinity;
-    for (const at of [dueAt, deadline, state.sweepAt]) if (at !== undefined && at > now) keeper.wakeAt(at);
+    // One that came due in the course of this turn has not been acted on yet.
+    for (const at of [dueAt, deadline, state.sweepAt])
+      if (at !== undefined && at > turn.startedAt) keeper.wakeAt(at);
     if (turn.refusals.length > 0 || (isBlocked && !facts.isComplete)) keeper.wakeAt(now + RETRY_MS);
-    if (deadline <= now && state.pool.phase === 'InProgress' && !state.kept?.isDeleting)
-      keeper.wakeAt(now + 1000);
     if (!turn.hasWritten) return;
     // Something may undo our writes as we make them, such as a mutating webhook.
     const text = JSON.stringify([
@@ -255,6 +233,25 @@ export class Pool {
     this.repeats = { text, count: text === this.repeats.text ? this.repeats.count + 1 : 0 };
     if (this.repeats.count < 3) keeper.wake();
     else keeper.wakeAt(now + Math.min(RETRY_MS, 100 * this.repeats.count));
+  }
+
+  private count({ made, stale, refusal }: Written, isUpkeep = false): void {
+    const { state, turn, keeper } = this;
+    if (refusal) turn.refusals.push({ object: refText(state.ref), reason: 'Retrying', message: refusal });
+    if (made + stale === 0) return;
+    if (isUpkeep) keeper.wakeAt(Date.now() + 1000);
+    else turn.hasWritten = true;
+  }
+
+  private dueRollback(): { reason: string; to: Revision } | undefined {
+    const { manifest, paused, suspended, kept, facts, progress, rolledBack } = this.state;
+    const isWanted = manifest.metadata.annotations?.[ANNOTATION.autoRollback] === 'true';
+    const isHeld = paused || suspended || facts?.hold !== undefined || kept?.isDeleting;
+    // Never twice in a row: if the way back fails too, a person must look.
+    const isFree = this.spec !== undefined && !this.spec.rollbackTo && !rolledBack;
+    if (!isWanted || isHeld || !isFree || !progress || !facts?.fallback) return undefined;
+    const reason = reasonToRollBack(progress, facts, this.circumstances());
+    return reason ? { reason, to: facts.fallback } : undefined;
   }
 
   /** A rollback explains the status until the next change. */
@@ -272,15 +269,18 @@ export class Pool {
     const { state } = this;
     const { facts, progress, kept, replicaFailure, setFailure } = state;
     if (!facts || !progress || !kept) return;
+    const rolledBack = state.rolledBack ?? this.dueRollback();
+    const isRollingBack =
+      this.spec?.rollbackTo !== undefined ||
+      (rolledBack && facts.current?.set !== state.rolledBack?.to) === true;
     state.pool = poolStateOf(state.pool, {
-      ...{ ...this.circumstances(), facts, progress, replicaFailure, setFailure },
+      ...{ ...this.circumstances(), facts, progress, replicaFailure, setFailure, isRollingBack },
       ...{
         isDeployment: state.ref.kind === 'MachineDeployment',
         isDeleting: kept.isDeleting,
         problem: kept.problem,
       },
-      isRollingBack: this.spec?.rollbackTo !== undefined || state.pool.approvedSet === state.rolledBack?.to,
-      rolledBack: state.rolledBack?.reason,
+      rolledBack: rolledBack?.reason,
     });
   }
 

@@ -10,7 +10,7 @@ import { initialPoolState, Pool } from './pool-run.ts';
 async function act(pool: Pool, decision: Decision): Promise<void> {
   const prepared = await pool.write('Adopt, and revise the sets', decision.prepare);
   pool.noteSetFailure(decision.prepare, prepared);
-  if (prepared.made + prepared.stale > 0 || (await pool.rollBackIfFailing(decision.facts))) return;
+  if (prepared.made + prepared.stale > 0 || (await pool.rollBackIfFailing())) return;
 
   await pool.write('Label and taint the nodes', decision.markNodes);
   const resized = await pool.write('Resize the sets', decision.resize);
