@@ -52,6 +52,6 @@ export function toWatched(kind: Watched['kind'], object: StoredObject): Watched 
 
 /** Heartbeats leave it as it is, and so does what a drain does to the node of a deleted machine. */
 export function nodeCue(node: Node | undefined, isLeaving: boolean): string {
-  const { uid, ready, deleting, conditions, labels, annotations, taints } = node ?? {};
-  return JSON.stringify(isLeaving ? [uid, ready] : [uid, deleting, conditions, labels, annotations, taints]);
+  const { uid, deleting, conditions, labels, annotations, taints } = node ?? {};
+  return JSON.stringify(isLeaving ? [uid, conditions] : [uid, deleting, conditions, labels, annotations, taints]);
 }
