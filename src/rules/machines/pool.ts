@@ -151,9 +151,7 @@ export function decidePool(view: PoolView, random: () => number): Decision {
   const mayStart = !isAdopting && !isDeleting(pool);
   const create = mayStart ? creations(view, groups, { limits, frozenSets: frozen.sets, random }) : [];
   const working = busy(groups, limits, leaving, mayStart);
-  const growing =
-    intent.old.some(({ members }) => members.length > 0) && intent.current ? groups.at(-1) : undefined;
-  const repair = repairOf(isAdopting ? [] : groups, growing, memory.seenSince, now);
+  const repair = repairOf(isAdopting ? [] : groups, limits, memory.seenSince, now);
 
   const isSet = pool.kind === 'MachineSet';
   const prepare = [...intent.prepare, ...frozen.writes].slice(0, MOST_WRITES);

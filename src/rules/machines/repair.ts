@@ -2,6 +2,7 @@ import type { Write } from '../../api/machines/coordination.ts';
 import { verdictDueAt, verdictWrite } from './health.ts';
 import type { Member } from './groups.ts';
 import type { Sized } from './headcount.ts';
+import type { Limits } from './limits.ts';
 import { hasFailed, hasJoined, isDeleting } from './machine.ts';
 
 export interface Repair {
@@ -9,8 +10,11 @@ export interface Repair {
   dueAt: number;
 }
 
-function isShort({ members, size }: Sized): boolean {
-  return members.filter(({ machine }) => hasJoined(machine) && !isDeleting(machine)).length < size;
+/** Where the pool is full, a machine that is missing cannot come until one has gone. */
+function awaitsMachine({ members, size }: Sized, isFull: boolean): boolean {
+  const staying = members.filter(({ machine }) => !isDeleting(machine));
+  const joined = staying.filter(({ machine }) => hasJoined(machine)).length;
+  return joined < (isFull ? Math.min(size, staying.length) : size);
 }
 
 function wasCondemned({ machine }: Member): boolean {
@@ -20,19 +24,20 @@ function wasCondemned({ machine }: Member): boolean {
 /**
  * Declares one unhealthy machine Failed, once the last has gone and its replacement has joined. When
  * many fail together, the cause is rarely theirs, and replacing them all would make an outage of it.
- * The set that a rollout is `growing` is short by design, which holds up no repair in the others.
+ * A set waits only for its own machines: those of another template may never join, and the rollout
+ * that would remove them may itself be waiting for this repair.
  */
 export function repairOf(
   groups: Sized[],
-  growing: Sized | undefined,
+  { replicas, surge }: Limits,
   seenSince: number,
   now: number,
 ): Repair {
-  const isBusy =
-    groups.some((group) => group !== growing && isShort(group)) ||
-    groups.some(({ members }) => members.some(wasCondemned));
+  const all = groups.flatMap(({ members }) => members);
+  if (all.some(wasCondemned)) return { dueAt: Infinity };
+  const isFull = all.filter(({ machine }) => !isDeleting(machine)).length >= replicas + surge;
   const [next] = groups
-    .filter((group) => !isBusy && !isShort(group))
+    .filter((group) => !awaitsMachine(group, isFull))
     .flatMap(({ members }) => members)
     .flatMap(({ machine, problem }) =>
       problem && !isDeleting(machine) ? { machine, problem, dueAt: verdictDueAt(machine, seenSince) } : [],
