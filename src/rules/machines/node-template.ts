@@ -60,9 +60,11 @@ export function nodePatch(machine: StoredMachine, node: Node, marks?: RolloutMar
   };
   const annotations = {
     ...without(node.annotations, Object.keys(last.metadata.annotations)),
-    ...wanted.metadata.annotations,
     ...(canonical(wanted) !== canonical(last) && { [ANNOTATION.lastApplied]: canonical(wanted) }),
   };
+  // A template that has the autoscaler's annotation needs no shield of ours.
+  const isOwn = SCALE_DOWN_DISABLED in wanted.metadata.annotations;
+  const marked = marks ? shielded(annotations, marks.isShielded && !isOwn) : annotations;
 
   const ours = [...wanted.spec.taints, ...(marks?.isOutdated ? [OUTDATED_TAINT] : [])];
   const managed = [...last.spec.taints, ...ours, ...(marks ? [OUTDATED_TAINT] : [])];
@@ -77,7 +79,7 @@ export function nodePatch(machine: StoredMachine, node: Node, marks?: RolloutMar
     node.resourceVersion,
     { metadata: { labels: node.labels, annotations: node.annotations }, spec: { taints: node.taints } },
     {
-      metadata: { labels, annotations: marks ? shielded(annotations, marks.isShielded) : annotations },
+      metadata: { labels, annotations: { ...marked, ...wanted.metadata.annotations } },
       spec: { taints: [...kept, ...added] },
     },
   );

@@ -9,7 +9,7 @@ import type { Sized } from './headcount.ts';
 import type { Intent, PoolView } from './intent.ts';
 import { hasFailed, isDeleting } from './machine.ts';
 import { failedSummaries, stepOf, waitsOf } from './outlook.ts';
-import { previousOf, revisionOf } from './revisions.ts';
+import { nextRevision, previousOf, revisionOf } from './revisions.ts';
 import { sum } from './sizing.ts';
 import { classOf, templateHash } from './templates.ts';
 
@@ -25,6 +25,13 @@ interface Turn {
 
 function revision({ set }: Group): Revision {
   return { set: set.metadata.name, revision: revisionOf(set) };
+}
+
+/** In the first turn it still has its old number, and no history. */
+function isReused({ set }: Group, old: Group[]): boolean {
+  return (
+    revisionOf(set) < nextRevision(old) || ANNOTATION.revisionHistory in (set.metadata.annotations ?? {})
+  );
 }
 
 /** The set that last made up the whole pool or, for a pool adopted in mid-rollout, the one that serves most. */
@@ -106,7 +113,7 @@ export function factsOf(view: PoolView, intent: Intent, turn: Turn): Facts {
     ...{ counts, isComplete, awaitsApproval, frozenSets },
     current: current && {
       ...revision(current),
-      isReused: current.set.metadata.annotations?.[ANNOTATION.revisionHistory] !== undefined,
+      isReused: isReused(current, old),
       isProven: countOf(current).available > 0,
     },
     previous: previous && revision(previous),
