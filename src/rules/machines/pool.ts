@@ -11,7 +11,7 @@ import type { Limits } from './limits.ts';
 import { hasJoined, isDeleting, neverForces, timeoutOf } from './machine.ts';
 import { nodePatch } from './node-template.ts';
 import { patching, releasePatch } from './ownership.ts';
-import { repairOf } from './repair.ts';
+import { type Repair, repairOf } from './repair.ts';
 import { factsOf } from './report.ts';
 import { expired } from './revisions.ts';
 import { classOf, machineFrom, settingsPatch } from './templates.ts';
@@ -57,15 +57,20 @@ function nodeWrites({ groups, current, old, limits, pace }: Intent): Write[] {
   );
 }
 
-function hasSettingsDue({ set, members }: Group): boolean {
-  return members.some(({ machine }) => settingsPatch(machine, set) !== undefined);
+function settingsWrites({ set, members }: Group): Write[] {
+  return members.flatMap(({ machine }) => patching('Machine', machine, settingsPatch(machine, set)));
 }
 
-function machineUpkeep({ set, members }: Group, now: number): Write[] {
-  return members.flatMap(({ machine, node }) => {
-    const health = hasJoined(machine) && !isDeleting(machine) ? healthWrite(machine, node, now) : undefined;
-    return health ? [health] : patching('Machine', machine, settingsPatch(machine, set));
-  });
+/** One for each machine: a second, on the same resourceVersion, would be refused. The first has priority. */
+function machineUpkeep(groups: Group[], { verdict }: Repair, settings: Write[], now: number): Write[] {
+  const health = groups
+    .flatMap(({ members }) => members)
+    .filter(({ machine }) => hasJoined(machine) && !isDeleting(machine))
+    .flatMap(({ machine, node }) => healthWrite(machine, node, now) ?? []);
+  const seen = new Set<string>();
+  return [...(verdict ? [verdict] : []), ...health, ...settings].filter(
+    ({ name }) => !seen.has(name) && seen.add(name),
+  );
 }
 
 function cueOf({ machine, node }: Member): string {
@@ -157,19 +162,15 @@ export function decidePool(view: PoolView, random: () => number): Decision {
   const prepare = [...intent.prepare, ...frozen.writes].slice(0, MOST_WRITES);
   const resize = isSet || !mayShrink ? [] : sizeWrites(groups, limits);
   const markNodes = nodeWrites(intent).slice(0, MOST_WRITES);
-  const isQuiet =
-    [prepare, resize, markNodes].every((writes) => writes.length === 0) && !groups.some(hasSettingsDue);
+  const settings = groups.flatMap(settingsWrites);
+  const isQuiet = [prepare, resize, markNodes, settings].every((writes) => writes.length === 0);
   const facts = factsOf(view, intent, { groups, working, isQuiet, frozenSets: frozen.sets });
   const statuses = (isSet || resize.length > 0 ? [] : groups).flatMap(
     (group) =>
       setStatusWrite(group, { ...memory, isFrozen: frozen.sets.includes(group.set.metadata.name) }, now) ??
       [],
   );
-  const upkeep = [
-    ...(repair.verdict ? [repair.verdict] : []),
-    ...statuses,
-    ...groups.flatMap((group) => machineUpkeep(group, now)),
-  ];
+  const upkeep = [...statuses, ...machineUpkeep(groups, repair, settings, now)];
   const soon = groups
     .flatMap(({ members }) => members.map(({ availableAt }) => availableAt))
     .filter((at) => at > now);
