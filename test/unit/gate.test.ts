@@ -126,6 +126,42 @@ describe('the gate', () => {
   });
 });
 
+describe("a machine's drain at the gate", () => {
+  function draining(gate, { name, uid }, site = 'here') {
+    const machine = { machine: `machine/default/${name}`, machineUID: `machine-${name}` };
+    gate.state.drains = [{ name, uid, ...machine, installation: { id: site, name: site } }];
+    return gate;
+  }
+
+  test('takes a place, and is named to the rollout that waits for it', () => {
+    const gate = draining(gateOf('one'), a);
+    expect(gate.ask('one', [b])).toMatchObject({
+      admitted: [],
+      waits: [{ reason: 'MaxUnavailable', message: expect.stringMatching(/a \(machine\/default\/a\)$/) }],
+      isStuck: false,
+    });
+    expect(gate.ask('one', [b, c], { limit: 2 }).admitted).toEqual(['uid-b']);
+    expect(gate.state.drains).toHaveLength(1);
+  });
+
+  test('keeps a rollout from its node, but not from the next', () => {
+    const decision = draining(gateOf('one'), a).ask('one', [a, b], { limit: 2 });
+    expect([decision.admitted, reasons(decision)]).toEqual([['uid-b'], ['NodeBusy']]);
+  });
+
+  test('counts once when a rollout holds its node', () => {
+    const gate = gateOf('one');
+    gate.ask('one', [a]);
+    const decision = draining(gate, a).ask('one', [b, c], { holds: [holding('a')], limit: 2 });
+    expect([decision.admitted, decision.waits]).toEqual([['uid-b'], []]);
+  });
+
+  test('of another installation says how to unlock it', () => {
+    const { waits } = draining(gateOf('one'), a, 'elsewhere').ask('one', [b]);
+    expect(waits[0].message).toMatch(/theseus unlock a$/);
+  });
+});
+
 /**
  * Rollouts around one gate. As in a worker, a rollout asks only when it is woken: by a change in its
  * own state, or by the bridge when it has a claim and the others' entries differ from the last look.
