@@ -19,6 +19,7 @@ import * as requests from './nodes/requests.ts';
 import * as steps from './nodes/steps.ts';
 import { publishRefusal, publishStatus, storeReplacements, syncObject, tidyObjects } from './nodes/stored.ts';
 import { awaitSuccessor, noteSuccessorOwed } from './nodes/successor.ts';
+import * as termination from './nodes/termination.ts';
 import { awaitDetachment } from './nodes/volumes.ts';
 import { checkApplicable, storePassive } from './requests.ts';
 import type { Services } from './scope.ts';
@@ -30,6 +31,7 @@ const definitions = {
   ...requests,
   ...queue,
   ...steps,
+  ...termination,
   ...closing,
   ...hooks,
   ...creation,

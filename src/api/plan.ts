@@ -30,6 +30,7 @@ export const WARNING_REASONS = [
   'EmptyDirLost',
   'ReplicaAdded',
   'InstanceLeftRunning',
+  'MachineNotReplaced',
 ] as const;
 
 export type FindingReason = (typeof BLOCKER_REASONS)[number] | (typeof WARNING_REASONS)[number];

@@ -25,6 +25,7 @@ export const WAIT_REASONS = [
   'OtherZone',
   'ControlPlaneBusy',
   'ControlPlaneNotReady',
+  'NodeNotTerminable',
   'PodHasNoController',
   'PodPinnedToNode',
   'PodKeepsReturning',

@@ -5,6 +5,7 @@ import type { Logger } from 'pino';
 import type { Activities } from '../activities/index.ts';
 import type { NodeTask } from '../activities/nodes/steps.ts';
 import { refText } from '../api/kinds.ts';
+import type { MachineTask } from '../api/machines/coordination.ts';
 import type { Driver } from '../api/nodes/coordination.ts';
 
 type Milestones = {
@@ -20,6 +21,29 @@ function about({ driver, node }: NodeTask): object {
   return { rollout: refText(driver.rollout), node: node.name };
 }
 
+function ofMachine({ namespace, name }: Pick<MachineTask, 'namespace' | 'name'>): object {
+  return { machine: refText({ kind: 'Machine', namespace, name }) };
+}
+
+const MACHINE_MILESTONES: Milestones = {
+  createInstance: (log, task, error) =>
+    error
+      ? log.warn({ ...ofMachine(task), code: error.code, tries: error.count }, 'instance not created')
+      : log.info(ofMachine(task), 'instance created'),
+  admitNode: (log, task, hasJoined) => hasJoined && log.info(ofMachine(task), 'machine running'),
+  failCreation: (log, task, hasFailed) =>
+    hasFailed &&
+    log.warn({ ...ofMachine(task), reason: 'Its creationTimeout has passed.' }, 'machine failed'),
+  applyWrites: (log, { subject: { namespace = '' }, writes }, { made }) => {
+    for (const { name, notice } of made > 0 ? writes : []) {
+      if (notice?.reason === 'MachineFailed')
+        log.warn({ ...ofMachine({ namespace, name }), reason: notice.message }, 'machine failed');
+    }
+  },
+  noteForced: (log, task) => log.warn({ ...ofMachine(task), reason: task.reason }, 'machine forced'),
+  finishRemoval: (log, task) => log.info(ofMachine(task), 'machine removed'),
+};
+
 function milestones(meter: MetricMeter): Milestones {
   const rollouts = meter.createCounter('theseus_rollouts_ended', undefined, 'Rollouts that have ended');
   const nodes = meter.createCounter('theseus_nodes_ended', undefined, 'Nodes that are through, or failed');
@@ -32,6 +56,7 @@ function milestones(meter: MetricMeter): Milestones {
     log[phase === 'Failed' ? 'warn' : 'info']({ rollout: refText(rollout), phase, reason }, 'rollout ended');
   };
   return {
+    ...MACHINE_MILESTONES,
     openRollout: (log, { driver }, opening) => {
       if ('settled' in opening) return;
       const {
@@ -45,7 +70,15 @@ function milestones(meter: MetricMeter): Milestones {
     createHookJob: (log, task) => log.info({ ...about(task), hook: task.occasion }, 'hook Job created'),
     uncordonNode: (log, task) => log.info(about(task), 'node uncordoned'),
     deleteNode: (log, task) => log.info(about(task), 'node deleted'),
-    restoreNode: (log, task) => log.info(about(task), 'node restored'),
+    terminateNode: (log, task, ended) =>
+      ended &&
+      log.info(
+        { ...about(task), ...('machine' in ended ? ofMachine(ended.machine) : ended) },
+        'node terminating',
+      ),
+    deleteTerminatedNode: (log, task) => log.info(about(task), 'node terminated'),
+    restoreNode: (log, task, started) =>
+      log.info(about(task), started ? 'node left cordoned' : 'node restored'),
     recordOutcomes: (log, { driver, ended }) => {
       for (const { node, outcome } of ended) {
         const { phase, message: reason } = outcome;

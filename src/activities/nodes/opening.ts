@@ -1,5 +1,6 @@
 import type { Installation } from '../../api/ids.ts';
 import { type ObjectRef, refText } from '../../api/kinds.ts';
+import type { StoredMachine } from '../../api/machines/machine.ts';
 import { FAILURE } from '../../api/messages.ts';
 import type { Driver, SelectedNode } from '../../api/nodes/coordination.ts';
 import { type DrivenManifest, type DrivenStatus, rolloutSpecOf, strategyOf } from '../../api/nodes/driven.ts';
@@ -9,15 +10,16 @@ import type { Gate } from '../../rules/nodes/gate.ts';
 import { isSameSelection, nodesFor, selectionProblem } from '../../rules/nodes/selection.ts';
 import { type Newest, newestOf } from '../../rules/nodes/successor.ts';
 import { openingConditions, type Tally, tallyFields, tallyOf } from '../../rules/nodes/tally.ts';
+import { terminationProblem, terminations } from '../../rules/nodes/termination.ts';
 import { isInherited, needsRun, type StoredObject } from '../../rules/objects.ts';
 import { counted } from '../../rules/text.ts';
 import { refusal } from '../failures.ts';
-import { findObject, isOurs, storeObject } from '../objects.ts';
+import { findObject, isOurs, listObjects, storeObject } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { registeredSearchAttributes } from '../search-attributes.ts';
 import { changeGate, entryFor, isDriving, readGate } from './gate-store.ts';
 import { listNodes } from './node-edits.ts';
-import { permissionsFor, permissionsToStore } from './permissions.ts';
+import { permissionsFor, permissionsToStore, permissionsToTerminate } from './permissions.ts';
 import {
   deletePages,
   readNodes,
@@ -81,6 +83,26 @@ async function requirePermissions(scope: Scope, manifest: DrivenManifest): Promi
   if (missing.length > 0) throw refusal(`The worker is missing permission to: ${missing.join(', ')}.`);
 }
 
+/** `left` gives the nodes that are still to do. */
+async function requireTerminable(
+  scope: Scope,
+  manifest: DrivenManifest,
+  left: () => SelectedNode[] | Promise<SelectedNode[]>,
+): Promise<void> {
+  if (strategyOf(manifest).afterDrain !== 'Terminate') return;
+  const missing = await missingPermissions(
+    scope.kube,
+    permissionsToTerminate(await isOurs(scope, 'Machine')),
+  );
+  if (missing.length > 0) throw refusal(`The worker is missing permission to: ${missing.join(', ')}.`);
+  const uids = new Set((await left()).map(({ uid }) => uid));
+  // Machines first: one that goes meanwhile has taken its Node with it.
+  const machines = (await listObjects(scope, 'Machine')) as StoredMachine[];
+  const nodes = (await listNodes(scope.kube)).filter(({ uid }) => uids.has(uid));
+  const problem = terminationProblem(nodes, terminations(machines, scope.hub.uid));
+  if (problem) throw refusal(problem);
+}
+
 function goesOnFrom(
   record: StoredRecord,
   { again, objectUID, runId }: OpeningRequest & { runId?: string },
@@ -108,7 +130,12 @@ export async function courseOf(
   if (!record && !again) refuseInherited(rollout, object);
   if (record && goesOnFrom(record, request)) {
     if (record.status.phase === 'Completed') return { kind: 'completed', record };
-    if (isSameSelection(record.manifest, manifest)) return { kind: 'remainder', record };
+    if (isSameSelection(record.manifest, manifest)) {
+      await requireTerminable(scope, manifest, async () =>
+        (await readNodes(kube, record)).filter(({ outcome }) => outcome?.phase !== 'Completed'),
+      );
+      return { kind: 'remainder', record };
+    }
     const message = `${refText(rollout)} is unfinished, and selected its nodes differently.`;
     throw refusal(
       `${message} Restore that selection to finish it, or start afresh with --again once it has ended.`,
@@ -122,6 +149,7 @@ export async function courseOf(
     manifest.kind === 'NodeRollout' ? '$&' : 'nodeName is',
   );
   if (problem) throw refusal(problem, FAILURE.invalid);
+  await requireTerminable(scope, manifest, () => nodes);
   return { kind: 'fresh', nodes, newest: newestOf(all), replacing: record };
 }
 

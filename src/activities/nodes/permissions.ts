@@ -61,6 +61,14 @@ export function permissionsFor(strategy: Strategy): Permission[] {
   ];
 }
 
+/** Where the Machine CRD is ours, only a list tells which nodes have no Machine. */
+export function permissionsToTerminate(hasMachines: boolean): Permission[] {
+  return [
+    { resource: NODES, verbs: ['delete'] },
+    ...(hasMachines ? [{ resource: resourceOf('Machine'), verbs: ['get', 'list', 'delete'] }] : []),
+  ];
+}
+
 /** What storing a kind takes, where its CRD is ours. */
 export function permissionsToStore(kind: Kind): Permission[] {
   const resource = resourceOf(kind);

@@ -3,6 +3,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { ApplicationFailure } from '@temporalio/common';
 import { actorId } from '../../api/ids.ts';
 import { refOf, refText } from '../../api/kinds.ts';
+import type { StoredMachine } from '../../api/machines/machine.ts';
 import { type DrivenManifest, rolloutSpecOf, strategyOf } from '../../api/nodes/driven.ts';
 import type { Strategy } from '../../api/nodes/strategy.ts';
 import { emptyPlan, type Plan } from '../../api/plan.ts';
@@ -21,8 +22,10 @@ import {
 } from '../../rules/nodes/plan-views.ts';
 import { isLive } from '../../rules/nodes/pod.ts';
 import { selectNodes } from '../../rules/nodes/selection.ts';
+import { terminations } from '../../rules/nodes/termination.ts';
 import { plus } from '../../rules/room.ts';
 import { readBlocks } from '../blocks.ts';
+import { listObjects } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { entryFor, readGate } from './gate-store.ts';
 import { listNodes } from './node-edits.ts';
@@ -93,21 +96,25 @@ async function inSlices<T>(steps: Stepwise<T>, signal: AbortSignal): Promise<T> 
   }
 }
 
-async function planFor({ kube, signal }: Scope, manifest: DrivenManifest, intent: Intent): Promise<Plan> {
-  const [nodes, budgets, gate, blocks, missingHooks] = await Promise.all([
+async function planFor(scope: Scope, manifest: DrivenManifest, intent: Intent): Promise<Plan> {
+  const { kube, signal, hub } = scope;
+  const terminates = strategyOf(manifest).afterDrain === 'Terminate';
+  const [nodes, budgets, gate, blocks, missingHooks, machines = []] = await Promise.all([
     kube.list(NODES, {}, toSurveyedNode),
     kube.list(BUDGETS, {}, toBudget),
     readGate(kube),
     readBlocks(kube),
     findMissingHooks(kube, strategyOf(manifest)),
+    terminates ? unless(listObjects(scope, 'Machine'), 403) : [],
   ]);
+  const terminationOf = terminations(machines as StoredMachine[], hub.uid);
   await addPods(kube, nodes, intent);
   await addVolumes(
     kube,
     nodes.flatMap(({ pods }) => pods),
   );
   return inSlices(
-    planOf(manifest, intent, { nodes, budgets, gate, blocks, missingHooks, now: Date.now() }),
+    planOf(manifest, intent, { nodes, budgets, gate, blocks, missingHooks, terminationOf, now: Date.now() }),
     signal,
   );
 }

@@ -30,6 +30,8 @@ export interface NodeTask {
 export interface NodeFacts {
   providerID?: string;
   likeness: Likeness;
+  /** An earlier attempt had begun to terminate it. */
+  isTerminating?: true;
 }
 
 type Checked = { workloads: Workload[]; facts: NodeFacts } | null;
@@ -40,7 +42,7 @@ type Checked = { workloads: Workload[]; facts: NodeFacts } | null;
  */
 export function checkNode(
   scope: Scope,
-  input: { node: SelectedNode; strategy: Strategy },
+  input: { driver: Driver; node: SelectedNode; strategy: Strategy },
 ): Promise<Looked<Checked>> {
   const {
     kube,
@@ -64,7 +66,11 @@ export function checkNode(
       const unsafe = controlPlaneRefusal(ref, nodes.by('role', 'control-plane'));
       if (unsafe) waits.push({ object: `node/${ref.name}`, ...unsafe });
       if (waits.length > 0) return { waits };
-      const facts = { providerID: node.providerID, likeness: likenessOf(node, input.strategy.poolLabel) };
+      const facts = {
+        providerID: node.providerID,
+        likeness: likenessOf(node, input.strategy.poolLabel),
+        isTerminating: marks.isTerminating(node, refText(input.driver.rollout)) || undefined,
+      };
       return { done: { workloads: countWorkloads(scope, present), facts } };
     },
   });
@@ -141,11 +147,12 @@ export async function deleteNode({ kube }: Scope, { driver, node }: NodeTask): P
   });
 }
 
-/** True if the node stays cordoned because a hook had started on it. */
-export async function restoreNode({ kube }: Scope, { driver, node }: NodeTask): Promise<boolean> {
-  if (isSuperseded(await readGate(kube), driver)) return false;
+/** If the node stays cordoned, returns what had started on it. */
+export async function restoreNode({ kube }: Scope, { driver, node }: NodeTask): Promise<string | null> {
+  if (isSuperseded(await readGate(kube), driver)) return null;
   const rollout = refText(driver.rollout);
-  return (await editNode(kube, node, marks.undo(rollout)))?.marks[rollout]?.held === true;
+  const { held, terminating } = (await editNode(kube, node, marks.undo(rollout)))?.marks[rollout] ?? {};
+  return terminating ? 'its termination' : held ? 'hooks.afterDrain' : null;
 }
 
 export function restoreReplicas({ kube }: Scope, { driver, node }: NodeTask): Promise<void> {

@@ -17,6 +17,7 @@ export const stepSchema = z.enum([
   'AfterDrainHook',
   'AwaitingReboot',
   'AfterDrain',
+  'AwaitingTermination',
   'AwaitingReplacement',
   'AwaitingWorkloads',
   'Restoring',

@@ -49,7 +49,8 @@ function patch(node: Node, rollout: string, ours: Marks, change: Change = {}): o
 
 /** If someone lifted our cordon and set their own, it is theirs. A node being deleted stays cordoned. */
 function liftOurCordon(node: Node, ours: Marks): Change {
-  return ours.cordoned && !node.cordonedByOther && !node.deleting ? { unschedulable: false } : {};
+  const isDying = node.deleting || ours.terminating;
+  return ours.cordoned && !node.cordonedByOther && !isDying ? { unschedulable: false } : {};
 }
 
 export const softTaint =
@@ -69,10 +70,11 @@ export const cordon =
   (node) => {
     const ours = node.marks[rollout] ?? {};
     const cordoned = node.unschedulable ? ours.cordoned : true;
+    const { held, terminating } = node.unschedulable ? ours : {};
     return patch(
       node,
       rollout,
-      { ...ours, upcoming: undefined, draining, cordoned, held: node.unschedulable ? ours.held : undefined },
+      { ...ours, upcoming: undefined, draining, cordoned, held, terminating },
       { unschedulable: true },
     );
   };
@@ -81,6 +83,16 @@ export const hold =
   (rollout: string): NodeEdit =>
   (node) =>
     patch(node, rollout, { ...node.marks[rollout], held: true });
+
+export const terminating =
+  (rollout: string, isOn: boolean): NodeEdit =>
+  (node) =>
+    patch(node, rollout, { ...node.marks[rollout], terminating: isOn || undefined });
+
+/** Whoever uncordons such a node by hand says that it lives. */
+export function isTerminating(node: Node, rollout: string): boolean {
+  return node.unschedulable && node.marks[rollout]?.terminating === true;
+}
 
 export const labelDrained =
   (rollout: string, now: number): NodeEdit =>
@@ -112,7 +124,8 @@ export const undo =
     const ours = node.marks[rollout] ?? {};
     const drainCompleted = ours.labelled?.was;
     // The cordon stays ours, so that a retry can lift it.
-    if (ours.held && node.unschedulable)
-      return patch(node, rollout, { cordoned: ours.cordoned, held: true }, { drainCompleted });
+    const { cordoned, held, terminating } = ours;
+    if ((held ?? terminating) && node.unschedulable)
+      return patch(node, rollout, { cordoned, held, terminating }, { drainCompleted });
     return patch(node, rollout, {}, { ...liftOurCordon(node, ours), drainCompleted });
   };

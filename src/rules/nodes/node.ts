@@ -25,6 +25,8 @@ export interface Marks {
   cordoned?: true;
   /** `hooks.afterDrain` has started on it, so its state is unknown and a failure leaves it cordoned. */
   held?: true;
+  /** Its machine may have been told to end, so nothing of ours lifts its cordon. */
+  terminating?: true;
   /** It has the drain-completed label, which replaced this value. */
   labelled?: { was: string | null };
 }

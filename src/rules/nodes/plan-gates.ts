@@ -7,6 +7,7 @@ import { windowState } from '../windows.ts';
 import { controlPlaneRefusal, type Gate, inProgress } from './gate.ts';
 import type { Node } from './node.ts';
 import type { Intent, Sighting, Stop } from './plan-views.ts';
+import type { Termination } from './termination.ts';
 
 export function windowSightings(object: string, { windows }: Strategy, now: number): Sighting[] {
   const { isOpen, changesAt = Infinity } = windowState(windows, now);
@@ -55,6 +56,23 @@ export function gateSightings(object: string, gate: Gate, stops: Stop[], limit: 
     sightings.push({ reason: 'MaxUnavailable', object, message });
   }
   return sightings;
+}
+
+export function terminationSightings(
+  { afterDrain, waitForReplacement }: Strategy,
+  stops: Stop[],
+  terminationOf: (node: Stop['node']) => Termination | undefined,
+): Sighting[] {
+  const wait = waitForReplacement
+    ? ', and the rollout waits for a new node until its replacementTimeout'
+    : '';
+  return (afterDrain === 'Terminate' ? stops : []).flatMap(({ node }): Sighting[] => {
+    const termination = terminationOf(node);
+    if (!termination || !('machine' in termination) || termination.hasOwner) return [];
+    const object = refText({ kind: 'Machine', ...termination.machine });
+    const message = `has no owner, so nothing replaces it once it is deleted${wait}`;
+    return [{ reason: 'MachineNotReplaced', object, message, node: node.name }];
+  });
 }
 
 export function nodeSightings(object: string, strategy: Strategy, stops: Stop[], nodes: Node[]): Sighting[] {

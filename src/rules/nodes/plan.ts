@@ -8,11 +8,18 @@ import { allowance, countBy, findingsOf, tidy } from '../plan-findings.ts';
 import { byName, counted } from '../text.ts';
 import type { Budget } from './budget.ts';
 import type { Gate } from './gate.ts';
-import { canarySightings, gateSightings, nodeSightings, windowSightings } from './plan-gates.ts';
+import {
+  canarySightings,
+  gateSightings,
+  nodeSightings,
+  terminationSightings,
+  windowSightings,
+} from './plan-gates.ts';
 import { type Forecast, forecast } from './plan-pods.ts';
 import { roomSightings } from './plan-room.ts';
 import type { Intent, Sighting, Stepwise, Stop, SurveyedNode, SurveyedPod } from './plan-views.ts';
 import { inZoneOrder, limitOf } from './selection.ts';
+import type { Termination } from './termination.ts';
 
 // With the two lists of findings, these come to 384 KiB.
 const NODES_BYTES = 96 * 1024;
@@ -30,6 +37,7 @@ export interface Survey {
   gate: Gate;
   blocks: Block[];
   missingHooks: MissingHook[];
+  terminationOf: (node: SurveyedNode) => Termination | undefined;
   now: number;
 }
 
@@ -87,10 +95,10 @@ function plannedNodes(stops: Stop[], judged: Judged[][]): PlannedNode[] {
 }
 
 const AFTERWARDS: Record<Strategy['afterDrain'], string> = {
-  Keep: 'stays cordoned',
-  Uncordon: 'is uncordoned',
-  Delete: 'is deleted',
-  Terminate: 'is terminated',
+  Keep: 'stays cordoned afterwards',
+  Uncordon: 'is uncordoned afterwards',
+  Delete: 'is deleted afterwards',
+  Terminate: 'is terminated afterwards: its Machine is deleted, or else its EC2 instance',
 };
 
 function messageOf(
@@ -108,7 +116,7 @@ function messageOf(
   }[course];
   if (count === 0) return `${lead}.`;
   const zones = strategy.topologyKey ? `, in one ${strategy.topologyKey} at a time` : '';
-  return `${lead}, at most ${limit} at once${zones}. Each ${AFTERWARDS[strategy.afterDrain]} afterwards.`;
+  return `${lead}, at most ${limit} at once${zones}. Each ${AFTERWARDS[strategy.afterDrain]}.`;
 }
 
 function refusalSightings(object: string, refusal: string | undefined): Sighting[] {
@@ -145,6 +153,7 @@ export function* planOf(manifest: DrivenManifest, intent: Intent, survey: Survey
     ...canarySightings(object, strategy, stops, intent),
     ...gateSightings(object, gate, stops, limit),
     ...nodeSightings(object, strategy, stops, nodes),
+    ...terminationSightings(strategy, stops, survey.terminationOf),
     ...pods.flatMap(({ sightings, node }) => sightings.map((sighting) => ({ ...sighting, node }))),
     ...(yield* roomSightings({ stops, nodes, moving, strategy, limit })),
   ];

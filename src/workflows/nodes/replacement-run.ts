@@ -7,6 +7,7 @@ import type { NodeReplacement, ReplacementManifest, Step } from '../../api/nodes
 import { type Condition, timestampOf, type Wait, type WaitingFor } from '../../api/status.ts';
 import { type Inventory, mergeInventories, podFields } from '../../rules/nodes/inventory.ts';
 import type { Newest } from '../../rules/nodes/successor.ts';
+import type { Termination } from '../../rules/nodes/termination.ts';
 import { mostPressing, withCondition, withEnding } from '../../rules/status.ts';
 import { Calls, onInternalSignal, unlessEnded } from '../calls.ts';
 import { answerControls, answerQueries, type Answers, refuse, refuseOtherSignals } from '../controls.ts';
@@ -40,6 +41,11 @@ export class Replacement {
   /** It has passed its first check. */
   hasBegun = false;
   mayHaveSurged = false;
+  /** It has passed the check for `afterDrain: Terminate`. */
+  isTerminable = false;
+  mayBeTerminating = false;
+  /** What has been told to end. */
+  termination?: Termination;
   /** While a reboot is awaited: the bootID from before it. */
   bootID?: string;
   inventory: Inventory = { pods: [], workloads: [] };

@@ -4,17 +4,27 @@ import type { Replacement } from './replacement-run.ts';
 
 const glance = { glance: true };
 
+/** Asked again before evictions and before the end, since the strategy can change at any step. */
+async function checkTerminable(run: Replacement, { afterDrain }: Strategy): Promise<void> {
+  const { calls, driver, node } = run;
+  if (afterDrain !== 'Terminate' || run.isTerminable) return;
+  await calls.wait('Check that it can be terminated', (a) => a.checkTerminable({ driver, node }), glance);
+  run.isTerminable = true;
+}
+
 /** False if the node has vanished. */
 export async function check(run: Replacement, strategy: Strategy): Promise<boolean> {
-  const { calls, node } = run;
+  const { calls, driver, node } = run;
   run.step = 'Checking';
+  await checkTerminable(run, strategy);
   const found = await calls.wait(
     'Check that every pod may be evicted',
-    (a) => a.checkNode({ node, strategy }),
+    (a) => a.checkNode({ driver, node, strategy }),
     glance,
   );
   if (!found) return false;
   run.facts = found.facts;
+  run.mayBeTerminating = found.facts.isTerminating === true;
   run.note({ pods: [], workloads: found.workloads });
   return true;
 }
@@ -38,6 +48,7 @@ export async function undoSurges(run: Replacement): Promise<void> {
 export async function evict(run: Replacement, strategy: Strategy): Promise<void> {
   const { calls, driver, node, inventory } = run;
   run.step = 'Evicting';
+  await checkTerminable(run, strategy);
   run.mayHaveSurged ||= strategy.surgeWorkloads;
   run.note(await calls.wait('Evict the pods', (a) => a.evictPods({ driver, node, strategy, inventory })));
   await undoSurges(run);
@@ -89,18 +100,49 @@ export async function noteSuccessorOwed(
   );
 }
 
+/** A termination that has begun is seen through, whatever the strategy has become since. */
+async function fateOf(run: Replacement, { afterDrain }: Strategy): Promise<Strategy['afterDrain']> {
+  const { calls, driver, node } = run;
+  if (afterDrain === 'Terminate' || !run.mayBeTerminating) return afterDrain;
+  const hasBegun = await calls.quick('See whether it is being terminated', (a) =>
+    a.hasTerminationBegun({ driver, node }),
+  );
+  return hasBegun ? 'Terminate' : afterDrain;
+}
+
+async function terminate(run: Replacement): Promise<void> {
+  const { calls, driver, node } = run;
+  run.mayBeTerminating = true;
+  run.termination =
+    (await calls.irreversible('Terminate its machine', (a) => a.terminateNode({ driver, node }))) ??
+    undefined;
+}
+
 export async function afterDrain(run: Replacement, strategy: Strategy): Promise<void> {
   const { calls, driver, node } = run;
-  if (strategy.afterDrain !== 'Uncordon') await confirmDrained(run, strategy);
+  await checkTerminable(run, strategy);
+  const fate = await fateOf(run, strategy);
+  if (fate !== 'Uncordon') await confirmDrained(run, strategy);
   run.step = 'AfterDrain';
-  switch (strategy.afterDrain) {
+  switch (fate) {
     case 'Keep':
       return calls.quick('Label the node as drained', (a) => a.labelNode({ driver, node }));
     case 'Uncordon':
       return calls.quick('Uncordon', (a) => a.uncordonNode({ driver, node }));
     case 'Delete':
       return calls.irreversible('Delete the Node', (a) => a.deleteNode({ driver, node }));
+    case 'Terminate':
+      return terminate(run);
   }
+}
+
+export async function awaitTermination(run: Replacement): Promise<void> {
+  const { calls, driver, node, termination } = run;
+  if (!termination) return;
+  run.step = 'AwaitingTermination';
+  await calls.wait('Wait for its machine to be gone', (a) => a.awaitTermination({ node, termination }));
+  await calls.irreversible('Delete the Node', (a) => a.deleteTerminatedNode({ driver, node }));
+  run.termination = undefined;
 }
 
 /** The name of the node that replaces it, if one was waited for. */

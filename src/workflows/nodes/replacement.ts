@@ -10,6 +10,7 @@ import {
   afterDrain,
   awaitReboot,
   awaitSuccessor,
+  awaitTermination,
   awaitVolumes,
   awaitWorkloads,
   beginMaintenance,
@@ -37,7 +38,8 @@ async function start(run: Replacement, time: Deadline): Promise<Start> {
     if (isHeld()) return 'held';
     const isThere = await check(run, strategy);
     run.hasBegun = true;
-    return isThere && strategy.hooks?.beforeDrain ? 'hook first' : cordonAfter(isThere, strategy);
+    const hasHook = strategy.hooks?.beforeDrain && !run.facts?.isTerminating;
+    return isThere && hasHook ? 'hook first' : cordonAfter(isThere, strategy);
   };
   const started = await supervisor.run(time, first, { isMoot: isHeld });
   if (started !== 'hook first') return started;
@@ -45,10 +47,11 @@ async function start(run: Replacement, time: Deadline): Promise<Start> {
   return supervisor.run(time, async (strategy) => cordonAfter(await check(run, strategy), strategy));
 }
 
-/** `hooks.afterDrain`, `afterDrain` and the reboot. */
+/** `hooks.afterDrain`, `afterDrain`, and the reboot or the termination. */
 async function maintain(run: Replacement, returnTime: Deadline): Promise<void> {
   const { supervisor } = run;
-  const { hooks, waitForReboot } = supervisor.directive.strategy;
+  // An earlier attempt that began to terminate the node had seen to both, and the node could do neither again.
+  const { hooks, waitForReboot } = run.facts?.isTerminating ? {} : supervisor.directive.strategy;
   if (hooks?.afterDrain) await runHook(run, 'afterDrain', (strategy) => beginMaintenance(run, strategy));
   else if (waitForReboot)
     await supervisor.run(Deadline.of('drainTimeout'), (strategy) => beginMaintenance(run, strategy));
@@ -59,8 +62,11 @@ async function maintain(run: Replacement, returnTime: Deadline): Promise<void> {
   await supervisor.run(Deadline.of('drainTimeout'), async (strategy) => {
     // The strategy may have changed since the step before.
     if (isBackFirst(strategy)) await awaitReboot(run, strategy);
+    // A new strategy may ask for a successor that the one before did not.
+    if (strategy.afterDrain === 'Terminate') await noteSuccessorOwed(run, strategy);
     await afterDrain(run, strategy);
   });
+  await supervisor.run(returnTime, () => awaitTermination(run));
   await supervisor.run(returnTime, (strategy) => awaitReboot(run, strategy));
 }
 
@@ -92,12 +98,12 @@ async function restore(run: Replacement, error: unknown): Promise<Outcome> {
   const phase = isCancellation(error) ? 'Cancelled' : 'Failed';
   run.noteFailure({ phase, message: cause });
   return CancellationScope.nonCancellable(async () => {
-    const isHeld = await calls.quick('Undo our cordon', (a) => a.restoreNode({ driver, node }));
+    const started = await calls.quick('Undo our cordon', (a) => a.restoreNode({ driver, node }));
     await undoSurges(run);
-    if (!isHeld) run.noteUncordon(cause);
+    if (!started) run.noteUncordon(cause);
     return {
       phase,
-      message: isHeld ? `${cause} It stays cordoned, since hooks.afterDrain had started.` : cause,
+      message: started ? `${cause} It stays cordoned, since ${started} had started.` : cause,
     };
   });
 }
