@@ -20,6 +20,10 @@ function spellings(placeholder: string): string[] {
   return [placeholder, encodeURIComponent(placeholder)];
 }
 
+export function wantsToken(userData: string): boolean {
+  return spellings(TOKEN).some((spelling) => userData.includes(spelling));
+}
+
 function tokenIDOf({ metadata }: StoredMachine): string {
   return BigInt(`0x${createHash('sha256').update(metadata.uid).digest('hex')}`)
     .toString(36)
@@ -59,7 +63,7 @@ export async function fillUserData(
   const fill = (text: string, placeholder: string, value: string): string =>
     spellings(placeholder).reduce((filled, spelling) => filled.replaceAll(spelling, value), text);
   const userData = fill(template, NAME, machine.metadata.name);
-  if (!spellings(TOKEN).some((spelling) => userData.includes(spelling))) return { userData };
+  if (!wantsToken(userData)) return { userData };
   const tokenID = tokenIDOf(machine);
   return { userData: fill(userData, TOKEN, await tokenFor(nodes, machine, tokenID)), tokenID };
 }

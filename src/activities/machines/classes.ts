@@ -57,9 +57,17 @@ async function readSecrets(
   return secret;
 }
 
-/** Throws `ClassUnusable` for what a person has to mend. `signal` ends the provider's requests. */
-export async function openClass(scope: Scope, ref: ClassRef, signal = scope.signal): Promise<OpenClass> {
-  const stored = await scope.kube.find(resourceOf('MachineClass'), ref);
+/**
+ * Throws `ClassUnusable` for what a person has to mend. `signal` ends the provider's requests. A plan
+ * gives the class that would be stored.
+ */
+export async function openClass(
+  scope: Scope,
+  ref: ClassRef,
+  signal = scope.signal,
+  given?: StoredObject,
+): Promise<OpenClass> {
+  const stored = given ?? (await scope.kube.find(resourceOf('MachineClass'), ref));
   if (!stored) throw new ClassUnusable(ref, `does not exist (${crdName('MachineClass')})`);
   const desired = desiredBy<MachineClass>(stored);
   if ('problem' in desired) throw new ClassUnusable(ref, `is invalid: ${desired.problem}`);
