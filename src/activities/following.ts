@@ -1,4 +1,5 @@
 // What one workflow needs of another, and cannot get through a command of its own.
+import pLimit from 'p-limit';
 import type { ObjectRef } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import { type ApplyRequest, QUERY, SIGNAL, type Verdict } from '../api/messages.ts';
@@ -55,6 +56,11 @@ export async function findEnded(scope: Scope, workflowIds: string[]): Promise<Re
     ended[workflowId] = isFinal(phase) ? { phase, message } : phase === 'New' ? PUT_BACK : TERMINATED;
   }
   return ended;
+}
+
+export async function findClosed(scope: Scope, workflowIds: string[]): Promise<string[]> {
+  const states = await pLimit(8).map(workflowIds, (id) => stateOf(scope, id));
+  return workflowIds.filter((_, index) => states[index] !== 'RUNNING');
 }
 
 /** Tells workflows that their object has changed. */

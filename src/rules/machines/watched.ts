@@ -29,7 +29,12 @@ export function toWatched(kind: Watched['kind'], object: StoredObject): Watched 
     (each) => each === controller?.kind,
   );
   const machine = kind === 'Machine' ? (object as StoredMachine) : undefined;
-  const life = machine && [phaseOf(machine), machine.status?.lastOperation, machine.status?.waitingFor];
+  const life = machine && [
+    phaseOf(machine),
+    machine.status?.lastOperation,
+    machine.status?.failedCreations,
+    machine.status?.waitingFor,
+  ];
   return {
     ...{ kind, namespace, name, uid, driver: status?.driver, isDeleting: isDeleting(object) },
     owner: controller && ownerKind && { kind: ownerKind, name: controller.name, uid: controller.uid },
@@ -53,5 +58,7 @@ export function toWatched(kind: Watched['kind'], object: StoredObject): Watched 
 /** Heartbeats leave it as it is, and so does what a drain does to the node of a deleted machine. */
 export function nodeCue(node: Node | undefined, isLeaving: boolean): string {
   const { uid, deleting, conditions, labels, annotations, taints } = node ?? {};
-  return JSON.stringify(isLeaving ? [uid, conditions] : [uid, deleting, conditions, labels, annotations, taints]);
+  return JSON.stringify(
+    isLeaving ? [uid, conditions] : [uid, deleting, conditions, labels, annotations, taints],
+  );
 }

@@ -1,16 +1,15 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
-import { condition, getExternalWorkflowHandle, startChild, workflowInfo } from '@temporalio/workflow';
+import { condition, getExternalWorkflowHandle, sleep, startChild, workflowInfo } from '@temporalio/workflow';
 import { actorId } from '../../api/ids.ts';
 import type { MachineDirective } from '../../api/machines/coordination.ts';
 import { MACHINE_API } from '../../api/machines/names.ts';
 import { SIGNAL } from '../../api/messages.ts';
-import { inBackground } from '../calls.ts';
+import { attempt, inBackground } from '../calls.ts';
 import { explain } from '../failures.ts';
 import type { Keeper } from '../keeper.ts';
 import type { Assignment } from './machine-run.ts';
 
-/** Temporal tells only the run that started a child of its end, so the children of earlier runs are asked after. */
-const CHECK_UP_MS = 60_000;
+const CHECK_UP = '10s';
 
 /**
  * The Machine workflows of a pool. They are abandoned, in Temporal's sense, so that they outlive
@@ -18,10 +17,13 @@ const CHECK_UP_MS = 60_000;
  */
 export class Crew {
   private wanted: Record<string, string> = {};
-  /** What each was last told, and when that stops being known to have reached a running workflow. */
-  private readonly told = new Map<string, { message: string; until: number }>();
+  /** What each was last told. */
+  private readonly told = new Map<string, string>();
   private readonly telling = new Set<string>();
+  /** Those that this run has started. Temporal tells it of their end, and of no other's. */
   private readonly children = new Set<string>();
+  /** Those that have ended, and so start again if the next survey still wants them. */
+  private readonly ended = new Set<string>();
 
   constructor(
     private readonly keeper: Keeper,
@@ -34,30 +36,54 @@ export class Crew {
         for (const name of this.uninformed()) void this.tell(name);
       }
     });
+    inBackground(() => this.checkUp());
   }
 
-  /** By name, the machines that need their workflow, each with a cue whose change wakes it. */
-  want(busy: Record<string, string>): void {
-    this.wanted = busy;
-    for (const [name, { until }] of this.told) {
-      if (!(name in busy) || until <= Date.now()) this.told.delete(name);
-      else this.keeper.wakeAt(until);
+  /** Call it before a survey, and what it returns with that survey's machines that need their workflow. */
+  expect(): (busy: Record<string, string>) => void {
+    const ended = [...this.ended];
+    return (busy) => {
+      this.wanted = busy;
+      for (const name of ended) this.ended.delete(name);
+      for (const name of this.told.keys())
+        if (!(name in busy) || ended.includes(name)) this.told.delete(name);
+    };
+  }
+
+  private noteEnd(name: string): void {
+    this.children.delete(name);
+    this.ended.add(name);
+    this.keeper.wake();
+  }
+
+  private async checkUp(): Promise<never> {
+    const inherited = (): string[] =>
+      [...this.told.keys()].filter(
+        (name) => !this.children.has(name) && !this.telling.has(name) && !this.ended.has(name),
+      );
+    for (;;) {
+      await condition(() => inherited().length > 0);
+      await sleep(CHECK_UP, { summary: 'Next check-up' });
+      const names = inherited();
+      const closed = await attempt('Look up the Machine workflows', (a) =>
+        a.findClosed(names.map((name) => this.idOf(name))),
+      ).catch(explain);
+      for (const name of names)
+        if (Array.isArray(closed) && closed.includes(this.idOf(name))) this.noteEnd(name);
     }
-    if (Object.keys(busy).some((name) => !this.told.has(name))) this.keeper.wakeAt(Date.now() + CHECK_UP_MS);
   }
 
   private uninformed(): string[] {
     const names = Object.keys(this.wanted);
     const directive = names.length > 0 ? JSON.stringify(this.directive()) : '';
     return names.filter(
-      (name) => !this.telling.has(name) && this.told.get(name)?.message !== this.wanted[name] + directive,
+      (name) => !this.telling.has(name) && this.told.get(name) !== this.wanted[name] + directive,
     );
   }
 
   private async tell(name: string): Promise<void> {
     const directive = this.directive();
-    const told = { message: this.wanted[name] + JSON.stringify(directive), until: Infinity };
-    this.told.set(name, told);
+    this.told.set(name, this.wanted[name] + JSON.stringify(directive));
     this.telling.add(name);
     // It may end between the start that finds it running and the signal.
     for (let isTold = false; !isTold;) {
@@ -65,7 +91,7 @@ export class Crew {
         (!this.children.has(name) && (await this.start(name, directive))) ||
         (await this.signal(name, directive));
     }
-    if (!this.children.has(name)) told.until = Date.now() + CHECK_UP_MS;
+
     this.telling.delete(name);
   }
 
@@ -89,13 +115,7 @@ export class Crew {
         staticSummary: `Machine ${name}`,
       });
       this.children.add(name);
-      // The next turn finds out whether it is still needed.
-      const ended = (): void => {
-        this.children.delete(name);
-        const told = this.told.get(name);
-        if (told) told.until = Date.now() + 1000;
-        this.keeper.wake();
-      };
+      const ended = (): void => this.noteEnd(name);
       child.result().then(ended, ended);
       return true;
     } catch (error) {

@@ -30,17 +30,18 @@ async function act(pool: Pool, decision: Decision): Promise<void> {
 
 async function takeTurn(pool: Pool): Promise<void> {
   const { keeper } = pool;
+  const want = pool.crew.expect();
   const survey = await attempt('Survey the pool', (a) => a.surveyPool(pool.beginTurn()));
   const kept = keeper.observe(survey);
   if (kept?.owner) keeper.end('Completed', `It belongs to ${kept.owner}, whose keeper tends it.`);
-  if (!kept || kept.owner) return pool.crew.want({});
+  if (!kept || kept.owner) return want({});
   if (!survey.seen) {
     pool.recall(kept);
     return takeTurn(pool);
   }
   const { decision } = survey.seen;
   await pool.note(survey.seen);
-  pool.crew.want(decision.busy);
+  want(decision.busy);
   if (!keeper.state.suspended) await act(pool, decision);
   pool.endTurn(decision);
 }

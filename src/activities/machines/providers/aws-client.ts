@@ -69,6 +69,8 @@ const clients = new Map<string, EC2>();
 
 async function clientFor(region: string, secret: Record<string, string>): Promise<EC2> {
   const credentials = credentialsOf(secret);
+  // Its notice about future releases would be the one line of the worker's log that is not JSON.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
   // Loading it takes most of a second, which a worker without AWS machines need not spend.
   const sdk = await import('@aws-sdk/client-ec2');
   const key = createHash('sha256')
