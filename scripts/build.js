@@ -10,6 +10,25 @@ const modified = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ??
 const sources = readdirSync('src', { recursive: true }).map((file) => join('src', file));
 const inputs = [...sources, 'package-lock.json', 'tsconfig.json', 'scripts/build.js'];
 
+/**
+ * Every workflow evaluates the bundle's modules anew, and building the manifests' schemas took most of
+ * that time. A child validates nothing, so these modules are evaluated when they are first used.
+ */
+function withLazySchemas(config) {
+  const options = {
+    jsc: { target: 'es2022' },
+    module: { type: 'commonjs', lazy: { patterns: ['/api/'] } },
+  };
+  const { loader } = config.module.rules.find(({ use }) => use?.loader?.includes('swc-loader')).use;
+  config.module.rules.push({
+    test: /\.js$/,
+    include: resolve('dist'),
+    type: 'javascript/auto',
+    use: { loader, options },
+  });
+  return config;
+}
+
 if (!process.argv.includes('--if-stale') || inputs.some((file) => modified(file) > modified(BUNDLE))) {
   console.error('Building…');
   rmSync('dist', { recursive: true, force: true });
@@ -22,6 +41,8 @@ if (!process.argv.includes('--if-stale') || inputs.some((file) => modified(file)
   const { code } = await bundleWorkflowCode({
     workflowsPath: resolve('dist/workflows/index.js'),
     logger: new DefaultLogger('WARN'),
+    preloadModules: [resolve('dist/workflows/stack-limit.js')],
+    webpackConfigHook: withLazySchemas,
   });
   writeFileSync(BUNDLE, code);
 }

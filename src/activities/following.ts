@@ -33,6 +33,15 @@ export async function mirrorStatus(
   return gone.flat();
 }
 
+/** False if no keeper runs under that id. */
+export async function followKeeper(
+  { temporal }: Scope,
+  { workflowId, follower }: { workflowId: string; follower: string },
+): Promise<boolean> {
+  const sent = temporal.workflow.getHandle(workflowId).signal(SIGNAL.follow, { follower });
+  return (await unlessGone(sent.then(() => true))) ?? false;
+}
+
 /** Undefined while the workflow runs; then its last status, if it can still be had. */
 export async function lastWordOf(
   scope: Scope,

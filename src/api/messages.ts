@@ -11,6 +11,7 @@ export const SIGNAL = {
   wake: 'theseus.wake',
   objectChanged: 'theseus.objectChanged',
   mirror: 'theseus.mirror',
+  follow: 'theseus.follow',
   progress: 'theseus.progress',
   report: 'theseus.report',
   directive: 'theseus.directive',

@@ -16,6 +16,7 @@ export const WAIT_REASONS = [
   'ClassUnusable',
   'ProviderError',
   'Frozen',
+  'Finalizer',
   'RolloutBlocked',
   'OutsideWindow',
   'MaxUnavailable',
@@ -128,6 +129,9 @@ export const keptStatusShape = {
   /** By the `pause` control. It is stored so that it outlasts a terminated keeper. */
   paused: z.boolean().optional(),
 };
+
+/** The last message of a keeper whose object has been deleted. */
+export const GONE = 'It is gone.';
 
 /** What becomes a Kubernetes Event. */
 export interface Notice {

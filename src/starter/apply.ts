@@ -7,7 +7,7 @@ import { isKept, isPassive, KINDS, type ObjectRef, refOf, refText } from '../api
 import type { ManagedObject, Manifest } from '../api/manifest.ts';
 import { QUERY, type Verdict } from '../api/messages.ts';
 import { named, type Named } from '../api/metadata.ts';
-import { asOutcomeOf } from '../rules/machines/superseded.ts';
+import { asOutcome } from '../rules/machines/superseded.ts';
 import { waitText } from '../rules/summary.ts';
 import { EXIT, Exit, type ExitCode } from './exit.ts';
 import { conclude, follow, printObjects } from './follow.ts';
@@ -91,7 +91,7 @@ export async function apply(options: ApplyOptions): Promise<ExitCode> {
       );
       return conclude(
         session,
-        driven.map((manifest, index) => asOutcomeOf(manifest, objects[index] as ManagedObject)),
+        objects.map((object, index) => asOutcome(object, driven[index])),
         options.output,
       );
     }

@@ -6,6 +6,8 @@ import { objectName } from '../api/fields.ts';
 import { actorId } from '../api/ids.ts';
 import { isKept, type ObjectRef, refText } from '../api/kinds.ts';
 import type { Control, Verdict } from '../api/messages.ts';
+import { GONE } from '../api/status.ts';
+import { asOutcome } from '../rules/machines/superseded.ts';
 import { EXIT, type ExitCode } from './exit.ts';
 import { conclude, follow } from './follow.ts';
 import { note, print, printData } from './output.ts';
@@ -51,7 +53,13 @@ export function control(
     if (!verdict.accepted || !waits) return code;
     if (!isPause) await session.drive(ref);
     const objects = await follow(session, [{ ref, stopsForPerson: true }]);
-    return isPause ? code : conclude(session, objects, options.output);
+    return isPause
+      ? code
+      : conclude(
+          session,
+          objects.map((object) => asOutcome(object)),
+          options.output,
+        );
   });
 }
 
@@ -98,11 +106,11 @@ export function remove(target: string, options: CommonOptions): Promise<ExitCode
     const accepted = (reason: string): ExitCode =>
       tell(`${refText(ref)}: delete`, { accepted: true, reason }, options);
     if (deletion.hasOwner) return accepted('Its pool drains and replaces it.');
-    if (!deletion.isUnderWay) return accepted('It is gone.');
+    if (!deletion.isUnderWay) return accepted(GONE);
     await session.drive(ref);
     const objects = await follow(session, [{ ref, stopsForPerson: true }]);
-    return objects.every(({ status }) => status.phase === 'Completed')
-      ? accepted('It is gone.')
+    return objects.every(({ status }) => status.message === GONE)
+      ? accepted(GONE)
       : conclude(session, objects, options.output);
   });
 }

@@ -15,7 +15,7 @@ import type { KeptManifest, ManagedObject } from '../api/manifest.ts';
 import { CONTROLS, FAILURE, SIGNAL } from '../api/messages.ts';
 import type { DrivenManifest } from '../api/nodes/driven.ts';
 import { isFinal } from '../api/status.ts';
-import { asOutcomeOf } from '../rules/machines/superseded.ts';
+import { asOutcome } from '../rules/machines/superseded.ts';
 import { asEnded } from '../rules/status.ts';
 import { Calls, inBackground, onCancel, onInternalSignal, unlessEnded } from './calls.ts';
 import { answerQueries, CONTROL_DESCRIPTIONS } from './controls.ts';
@@ -69,7 +69,7 @@ export function follow(
     () => state.searchAttributes,
   );
   onInternalSignal<ManagedObject>(SIGNAL.mirror, 'status', (object) => {
-    state.follows = cancelledAs ?? asOutcomeOf(manifest, object);
+    state.follows = cancelledAs ?? asOutcome(object, manifest);
     // The actor may be long in giving its verdict, and can be controlled meanwhile.
     hasJoined = true;
   });
@@ -122,11 +122,23 @@ export function follow(
       const seen = state.follows;
       if (await condition(() => state.follows !== seen, LOOK_UP_AFTER, { summary: 'Wait for the actor' }))
         continue;
+      // A keeper that was terminated comes back without its followers.
+      if (
+        isKept(manifest) &&
+        (await calls.quick('Ask the keeper', (a) =>
+          a.followKeeper({ workflowId: actor.workflowId, follower: workflowId }),
+        ))
+      )
+        continue;
       const last = await calls.quick('Look up the actor', (a) => a.lastWordOf(actor.workflowId));
       if (!last || state.follows !== seen) continue;
       state.follows = asEnded(last.object ?? seen);
     }
   });
+}
+
+export function addFollower({ followers }: { followers: string[] }, workflowId: string): void {
+  if (!followers.includes(workflowId)) followers.push(workflowId);
 }
 
 /** The actor's side: tells its followers of each change, and forgets those that have ended. */

@@ -8,6 +8,7 @@ import { progressText } from '../rules/summary.ts';
 import { inBackground, onInternalSignal } from './calls.ts';
 import { accept, answerControls, keepVerdict, refuse, refuseOtherSignals, reject } from './controls.ts';
 import { applicationFailureIn, explain } from './failures.ts';
+import { addFollower } from './follower.ts';
 import type { Keeper } from './keeper.ts';
 
 function refusalFor(error: unknown): Verdict {
@@ -39,9 +40,12 @@ async function apply(keeper: Keeper, request: ApplyRequest): Promise<Verdict> {
     keeper.charge.forgive();
     return accept('Stored.');
   });
-  if (!verdict.accepted) return (keeper.refusal = verdict);
+  if (!verdict.accepted) {
+    if (!state.kept) keeper.refusal = verdict;
+    return verdict;
+  }
   // Not before, or it could take the end of the last change for the end of its own.
-  if (request.follower && !state.followers.includes(request.follower)) state.followers.push(request.follower);
+  if (request.follower) addFollower(state, request.follower);
   return accept(`Stored. It has ${progressText(keeper.object())}.`);
 }
 
@@ -74,6 +78,9 @@ export function answerKeeperSignals(keeper: Keeper): (manifest: KeptManifest) =>
     state.suspended = suspended;
     keeper.wake();
   });
+  onInternalSignal<{ follower: string }>(SIGNAL.follow, 'follower', ({ follower }) =>
+    addFollower(state, String(follower)),
+  );
   setHandler(defineSignal(SIGNAL.wake), () => keeper.wake());
   setHandler(defineSignal(SIGNAL.objectChanged), () => {
     state.isStale = true;

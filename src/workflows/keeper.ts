@@ -10,7 +10,7 @@ import type { Kept, Reading } from '../activities/kept.ts';
 import { type ObjectRef, refText } from '../api/kinds.ts';
 import type { KeptManifest, KeptObject } from '../api/manifest.ts';
 import { type Control, FAILURE, type Verdict } from '../api/messages.ts';
-import { type FinalPhase, isFinal, type Phase, type Wait, type WaitingFor } from '../api/status.ts';
+import { type FinalPhase, GONE, isFinal, type Phase, type Wait, type WaitingFor } from '../api/status.ts';
 import { haltWait, mostPressing } from '../rules/status.ts';
 import { Calls, onCancel, troubleIn } from './calls.ts';
 import { answerQueries, type Answers } from './controls.ts';
@@ -113,7 +113,7 @@ export class Keeper<State extends KeeperState = KeeperState> {
     if (!kept) {
       const reason = refused ?? (state.kept ? undefined : refusal?.reason);
       if (reason) this.end('Failed', reason, refusal?.badInput ? FAILURE.invalid : FAILURE.refused);
-      else this.end('Completed', 'It is gone.');
+      else this.end('Completed', GONE);
       state.kept = undefined;
       return undefined;
     }
@@ -127,7 +127,8 @@ export class Keeper<State extends KeeperState = KeeperState> {
       this.publications?.assume({ ...manifest, status: state.published } as KeptObject);
       this.standing?.recall(first.status.waitingFor ?? []);
     }
-    Object.assign(state, { manifest, kept: rest });
+    Object.assign(state, { manifest, kept: rest, paused: state.paused && !rest.owner });
+    this.refusal = undefined;
     return kept;
   }
 
@@ -201,7 +202,7 @@ export class Keeper<State extends KeeperState = KeeperState> {
         if (this.ending && charge.side?.isIdle() !== false) {
           await condition(allHandlersFinished);
           await Promise.all([publications.flush(), mirror.flush()]);
-          if (this.isWoken || !allHandlersFinished()) continue;
+          if (this.isWoken || !this.ending || !allHandlersFinished()) continue;
           presenter.refresh();
           const object = this.object();
           return endAs(object.status.phase === 'Failed' ? 'Failed' : 'Completed', object, this.ending.type);

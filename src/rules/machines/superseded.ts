@@ -1,16 +1,18 @@
 import type { ManagedObject, Manifest } from '../../api/manifest.ts';
+import { GONE } from '../../api/status.ts';
 import { templateKey } from './templates.ts';
 
-/** A pool that has settled on another template than the one applied has not made that change, whoever undid it. */
-export function asOutcomeOf(applied: Manifest, object: ManagedObject): ManagedObject {
-  if (
-    applied.kind !== 'MachineDeployment' ||
-    object.kind !== applied.kind ||
-    object.status.phase !== 'Completed'
-  )
+/**
+ * For whoever waits for a change: an object that is deleted meanwhile has not made it, and nor has a
+ * pool that settles on another template than the one `applied`, whoever undid that.
+ */
+export function asOutcome(object: ManagedObject, applied?: Manifest): ManagedObject {
+  const failed = (message: string): ManagedObject =>
+    ({ ...object, status: { ...object.status, phase: 'Failed', message } }) as ManagedObject;
+  if (object.status.phase !== 'Completed') return object;
+  if (object.status.message === GONE) return failed('It was deleted.');
+  if (applied?.kind !== 'MachineDeployment' || object.kind !== applied.kind || applied.spec.rollbackTo)
     return object;
-  if (applied.spec.rollbackTo || templateKey(applied.spec.template) === templateKey(object.spec.template))
-    return object;
-  const message = `The template that was applied has been undone or replaced. ${object.status.message}`;
-  return { ...object, status: { ...object.status, phase: 'Failed', message } };
+  if (templateKey(applied.spec.template) === templateKey(object.spec.template)) return object;
+  return failed(`The template that was applied has been undone or replaced. ${object.status.message}`);
 }

@@ -22,6 +22,7 @@ import {
   reasonToRollBack,
 } from '../../rules/machines/progress.ts';
 import type { ConditionChange } from '../../rules/status.ts';
+import { canonical } from '../../rules/text.ts';
 import { attempt, onInternalSignal } from '../calls.ts';
 import type { Charge, Keeper, KeeperState } from '../keeper.ts';
 import { Crew } from './crew.ts';
@@ -303,7 +304,7 @@ export class Pool {
       paused: state.paused,
       frozen: state.suspended || keeper.trouble?.reason === 'ClusterUnreachable',
       neverForces: neverForces(state.manifest.metadata),
-      retry: `${state.progress?.freshSince} ${Object.values(state.classes).join()}`,
+      retry: `${state.progress?.freshSince} ${canonical(state.classes)}`,
     };
   }
 }

@@ -24,8 +24,8 @@ async function act(pool: Pool, decision: Decision): Promise<void> {
   await pool.write('Record health and status', decision.upkeep, { isUpkeep: true });
   await pool.write('Delete empty sets', decision.prune, { irreversible: true });
   if (decision.release.length === 0) return pool.sweeper.sweepIfDue(decision.facts);
-  await pool.sweeper.sweep();
-  await pool.write('Let it go', decision.release, { irreversible: true });
+  // No sweep follows this one, so the pool stays for as long as it leaves anything.
+  if (await pool.sweeper.sweep()) await pool.write('Let it go', decision.release, { irreversible: true });
 }
 
 async function takeTurn(pool: Pool): Promise<void> {

@@ -38,10 +38,14 @@ export class Sweeper {
     state.hasRemoved ||= inProgress.some(({ step }) => step === 'Terminating');
     const isDue = Date.now() >= state.sweepAt || (isComplete && state.hasRemoved);
     if (!isDue || this.isSweeping || state.paused) return;
-    inBackground(() => this.sweep());
+    inBackground(async () => {
+      // Its next turn sets the timer.
+      if (!(await this.sweep()) || state.sweepAt === 0) this.keeper.wake();
+    });
   }
 
-  async sweep(): Promise<void> {
+  /** True if nothing is left to sweep. */
+  async sweep(): Promise<boolean> {
     const { state } = this.keeper;
     const summary = 'Sweep orphaned instances';
     this.isSweeping = true;
@@ -51,6 +55,6 @@ export class Sweeper {
       .catch((error: unknown) => troubleIn(error, summary));
     this.isSweeping = false;
     if (state.orphans.length > 0) state.sweepAt = Math.min(state.sweepAt, Date.now() + RETRY_MS);
-    if (state.sweepAt < Date.now() + 2 * RETRY_MS) this.keeper.wake();
+    return state.orphans.length === 0;
   }
 }

@@ -13,6 +13,7 @@ import { canonical, counted, shorten } from '../../rules/text.ts';
 import { onInternalSignal } from '../calls.ts';
 import { accept, answerControls, keepVerdict, refuse, reject } from '../controls.ts';
 import { explain } from '../failures.ts';
+import { addFollower } from '../follower.ts';
 import type { Rollout } from './rollout-run.ts';
 import { awaitsApproval, isHalted, type RolloutState } from './rollout-state.ts';
 
@@ -138,7 +139,7 @@ async function join(state: RolloutState, request: ApplyRequest): Promise<Verdict
       `${refText(rollout)} is running, so its selection cannot change. Cancel it, or use another name.`,
     );
   }
-  if (request.follower && !state.followers.includes(request.follower)) state.followers.push(request.follower);
+  if (request.follower) addFollower(state, request.follower);
   const isNewStrategy = canonical(strategyOf(manifest)) !== canonical(strategyOf(state.manifest));
   if (canonical(manifest) !== canonical(state.manifest)) state.objectSync = 'push';
   state.manifest = manifest;
