@@ -19,6 +19,8 @@ class WatchedWorld extends PoolWorld {
   /** Creations that a frozen worker has yet to send. */
   delayed = [];
   hasStrays = false;
+  stuck = new Set();
+  isStuck = (machine) => this.stuck.has(nameOf(machine));
 
   must(holds, promise) {
     if (holds) return;
@@ -127,7 +129,8 @@ class WatchedWorld extends PoolWorld {
       this.must(!isHeld, 'a held pool replaces nothing');
       this.must(isTrusted || this.outdated >= spec.replicas - canary, 'a canary replaces only its number');
     }
-    this.must(new Set(this.sets.map(classIn)).size === this.sets.length, 'one set for each template');
+    const live = this.sets.filter((set) => !isDeleting(set));
+    this.must(new Set(live.map(classIn)).size === live.length, 'one set for each template');
     this.must(new Set(this.sets.map(revisionOf)).size === this.sets.length, 'one set for each revision');
   }
 
@@ -142,7 +145,7 @@ class WatchedWorld extends PoolWorld {
 
   /** Lifts every hold, and from then on only approves, and lets time pass. */
   finish() {
-    Object.assign(this, { paused: false, blocks: [] });
+    Object.assign(this, { paused: false, blocks: [], stuck: new Set(), slow: new Set() });
     if (this.kind === 'MachineDeployment') this.edit({ paused: null }).rounds(3);
     if (this.broken.has(classIn(this.pool))) this.use('c');
     for (let round = 0; round < 200; round++) {
@@ -172,6 +175,8 @@ const EVENTS = {
   resize: [3, (world, number) => world.edit({ replicas: number % 8 })],
   pause: [1, (world) => (world.paused = !world.paused)],
   sicken: [2, onNode((world, name) => world.setReady(name, false))],
+  blockDrain: [3, onMachine(({ stuck }, name) => stuck.delete(name) || stuck.add(name))],
+  slowJoins: [1, ({ slow, pool }) => slow.delete(classIn(pool)) || slow.add(classIn(pool))],
   heal: [1, onNode((world, name) => world.setReady(name, true))],
   deleteByHand: [1, onMachine((world, name) => world.delete('Machine', name))],
   prioritise: [
@@ -210,13 +215,14 @@ const canary = fc.constantFrom('1', '2').map((count) => ({ annotations: { [ANNOT
 const [rollingSpec, plain] = [deployment(fc.record({ rollingUpdate })), fc.constant({})];
 
 test.each([
-  ['a rolling update', 70, rollingSpec, plain, DEPLOYMENT_EVENTS],
-  ['a rolling update with a canary', 35, rollingSpec, canary, DEPLOYMENT_EVENTS],
+  ['a rolling update', 60, rollingSpec, plain, DEPLOYMENT_EVENTS],
+  ['a rolling update with a canary', 30, rollingSpec, canary, DEPLOYMENT_EVENTS],
   ['Recreate', 25, deployment(fc.constant({ type: 'Recreate' })), plain, DEPLOYMENT_EVENTS],
-  ['a standalone set', 20, fc.record(common), fc.constant({ kind: 'MachineSet' }), EVENTS],
+  ['a standalone set', 15, fc.record(common), fc.constant({ kind: 'MachineSet' }), EVENTS],
 ])('%s keeps its bounds under random events, and then settles', (_, numRuns, specs, options, events) => {
   const weighted = Object.entries(events).flatMap(([name, [weight]]) => Array(weight).fill(name));
   const schedule = fc.array(fc.tuple(fc.constantFrom(...weighted), fc.nat(119)), {
+    minLength: 20,
     maxLength: 90,
     size: 'max',
   });

@@ -151,7 +151,7 @@ export class PoolWorld {
   }
 
   setOf(className) {
-    return this.sets.find((set) => classIn(set) === className);
+    return this.sets.find((set) => classIn(set) === className && !isDeleting(set));
   }
 
   machinesOf(className) {
@@ -160,7 +160,8 @@ export class PoolWorld {
 
   /** By class, the size of its set. */
   get sizes() {
-    return Object.fromEntries(this.sets.map((set) => [classIn(set), set.spec.replicas]));
+    const live = this.sets.filter((set) => !isDeleting(set));
+    return Object.fromEntries(live.map((set) => [classIn(set), set.spec.replicas]));
   }
 
   /** By class, how many machines are not being deleted. */

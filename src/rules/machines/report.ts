@@ -45,6 +45,10 @@ function fallbackOf({ old, current }: Intent, completedSet?: string): Group | un
   );
 }
 
+function isRollingBack({ manifest }: PoolView): boolean {
+  return manifest?.kind === 'MachineDeployment' && manifest.spec.rollbackTo !== undefined;
+}
+
 function isStillEvicting({ machine }: Member): boolean {
   const hasStopped = machine.status?.waitingFor?.some(
     ({ reason }) => reason === 'Paused' || reason === 'Suspended',
@@ -98,8 +102,7 @@ export function factsOf(view: PoolView, intent: Intent, turn: Turn): Facts {
   const { groups, working, frozenSets } = turn;
   const members = groups.flatMap((group) => group.members);
   const counts = countsOf(groups, current);
-  const isRollingBack = manifest?.kind === 'MachineDeployment' && manifest.spec.rollbackTo !== undefined;
-  const outdated = isDeleting(pool) || isRollingBack ? undefined : restingWith(intent, turn)?.outdated;
+  const outdated = isDeleting(pool) || isRollingBack(view) ? undefined : restingWith(intent, turn)?.outdated;
   const isComplete = outdated === 0 && counts.replicas === limits.replicas;
   const awaitsApproval = Boolean(outdated) && counts.updatedReplicas >= canary;
   const waits = poolWaits(view, intent, turn, awaitsApproval ? counts.updatedReplicas : undefined);
