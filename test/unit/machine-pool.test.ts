@@ -159,6 +159,15 @@ describe('a canary', () => {
     expect(stalled(rolling(3, 1, 0), CANARY).facts.awaitsApproval).toBe(false);
   });
 
+  test('awaits approval although the old set cannot replace what it has lost', () => {
+    const world = PoolWorld.settled(rolling(4, 1, 0), CANARY)
+      .use('b')
+      .settle();
+    world.classProblems.set('a', wait('ClassUnusable'));
+    world.delete('Machine', namesOf(world, 'a')[0]).settle();
+    expect(world.approve().settle().census).toEqual({ b: 4 });
+  });
+
   test('does not hold up the way back', () => {
     const world = PoolWorld.settled(rolling(4, 1, 0), CANARY)
       .use('b')
@@ -334,6 +343,15 @@ describe('repair', () => {
     for (const [className, replicas] of Object.entries({ a: 1, b: 2 }))
       world.patch('MachineSet', nameOf(world.setOf(className)), { spec: { replicas } });
     expect(world.settle().wait(601).settle().census).toEqual({ b: 2 });
+  });
+
+  test('does not count on a machine that the same turn deletes', () => {
+    const world = PoolWorld.settled({ replicas: 2 });
+    const [sick, marked] = namesOf(world, 'a');
+    world.slow.add('a');
+    world.setReady(sick, false).setReady(marked, false).edit({ replicas: 3 }).settle().wait(601);
+    world.patch('Machine', marked, priority('1')).edit({ replicas: 2 }).settle();
+    expect([world.deleted(), world.events]).toEqual([[marked], []]);
   });
 
   test('goes on while the object is invalid, and nothing else does', () => {

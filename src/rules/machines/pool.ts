@@ -8,7 +8,7 @@ import { busy, leavers, MOST_WRITES, newcomers, type Sized } from './headcount.t
 import { forcedRemoval, healthWrite, whyNotJoined } from './health.ts';
 import { type Intent, intentOf, type PoolView } from './intent.ts';
 import type { Limits } from './limits.ts';
-import { hasJoined, isDeleting, neverForces, timeoutOf } from './machine.ts';
+import { hasFailed, hasJoined, isDeleting, neverForces, timeoutOf } from './machine.ts';
 import { nodePatch } from './node-template.ts';
 import { patching, releasePatch } from './ownership.ts';
 import { type Repair, repairOf } from './repair.ts';
@@ -71,6 +71,12 @@ function machineUpkeep(groups: Group[], { verdict }: Repair, settings: Write[], 
   return [...(verdict ? [verdict] : []), ...health, ...settings].filter(
     ({ name }) => !seen.has(name) && seen.add(name),
   );
+}
+
+/** A verdict is written after the turn's deletions, so it must not count on the machines that they take. */
+function withoutSurplus(groups: Sized[], leaving: Member[]): Sized[] {
+  const stays = (member: Member): boolean => hasFailed(member.machine) || !leaving.includes(member);
+  return groups.map((group) => ({ ...group, members: group.members.filter(stays) }));
 }
 
 function cueOf({ machine, node }: Member): string {
@@ -156,7 +162,7 @@ export function decidePool(view: PoolView, random: () => number): Decision {
   const mayStart = !isAdopting && !isDeleting(pool);
   const create = mayStart ? creations(view, groups, { limits, frozenSets: frozen.sets, random }) : [];
   const working = busy(groups, limits, leaving, mayStart);
-  const repair = repairOf(isAdopting ? [] : groups, limits, memory.seenSince, now);
+  const repair = repairOf(isAdopting ? [] : withoutSurplus(groups, leaving), limits, memory.seenSince, now);
 
   const isSet = pool.kind === 'MachineSet';
   const prepare = [...intent.prepare, ...frozen.writes].slice(0, MOST_WRITES);

@@ -56,15 +56,22 @@ function isStillEvicting({ machine }: Member): boolean {
   return isDeleting(machine) && !hasFailed(machine) && !hasStopped;
 }
 
-/** `outdated`: the machines that are left, once every new one is available and nothing else is due. */
+/**
+ * `outdated`: the machines that are left, once every new one is available and nothing else is due. An old
+ * set may be short, or replacing failed machines for ever: that must not keep a canary from its approval.
+ */
 function restingWith(
-  { current, old, holds }: Intent,
+  { current, holds }: Intent,
   { groups, isQuiet }: Turn,
 ): { outdated: number } | undefined {
-  const isSteady =
-    isQuiet && holds.length === 0 && groups.every(({ members, size }) => members.length === size);
-  if (!isSteady || !current?.members.every(({ isAvailable }) => isAvailable)) return undefined;
-  return { outdated: sum(old.map(({ members }) => members.length)) };
+  const old = groups.filter(({ set }) => set !== current?.set);
+  const isSteady = groups.every(({ set, members, size }) =>
+    set === current?.set
+      ? members.length === size && members.every(({ isAvailable }) => isAvailable)
+      : members.filter(({ machine }) => !hasFailed(machine)).length <= size,
+  );
+  if (!current || !isQuiet || holds.length > 0 || !isSteady) return undefined;
+  return { outdated: sum(old.map(({ members, size }) => Math.max(size, members.length))) };
 }
 
 function poolWaits(
