@@ -45,6 +45,10 @@ function fallbackOf({ old, current }: Intent, completedSet?: string): Group | un
   );
 }
 
+function isRollingBack({ manifest }: PoolView): boolean {
+  return manifest?.kind === 'MachineDeployment' && manifest.spec.rollbackTo !== undefined;
+}
+
 function isStillEvicting({ machine }: Member): boolean {
   const hasStopped = machine.status?.waitingFor?.some(
     ({ reason }) => reason === 'Paused' || reason === 'Suspended',
@@ -52,15 +56,22 @@ function isStillEvicting({ machine }: Member): boolean {
   return isDeleting(machine) && !hasFailed(machine) && !hasStopped;
 }
 
-/** `outdated`: the machines that are left, once every new one is available and nothing else is due. */
+/**
+ * `outdated`: the machines that are left, once every new one is available and nothing else is due. An old
+ * set may be short, or replacing failed machines for ever: that must not keep a canary from its approval.
+ */
 function restingWith(
-  { current, old, holds }: Intent,
+  { current, holds }: Intent,
   { groups, isQuiet }: Turn,
 ): { outdated: number } | undefined {
-  const isSteady =
-    isQuiet && holds.length === 0 && groups.every(({ members, size }) => members.length === size);
-  if (!isSteady || !current?.members.every(({ isAvailable }) => isAvailable)) return undefined;
-  return { outdated: sum(old.map(({ members }) => members.length)) };
+  const old = groups.filter(({ set }) => set !== current?.set);
+  const isSteady = groups.every(({ set, members, size }) =>
+    set === current?.set
+      ? members.length === size && members.every(({ isAvailable }) => isAvailable)
+      : members.filter(({ machine }) => !hasFailed(machine)).length <= size,
+  );
+  if (!current || !isQuiet || holds.length > 0 || !isSteady) return undefined;
+  return { outdated: sum(old.map(({ members, size }) => Math.max(size, members.length))) };
 }
 
 function poolWaits(
@@ -98,8 +109,7 @@ export function factsOf(view: PoolView, intent: Intent, turn: Turn): Facts {
   const { groups, working, frozenSets } = turn;
   const members = groups.flatMap((group) => group.members);
   const counts = countsOf(groups, current);
-  const isRollingBack = manifest?.kind === 'MachineDeployment' && manifest.spec.rollbackTo !== undefined;
-  const outdated = isDeleting(pool) || isRollingBack ? undefined : restingWith(intent, turn)?.outdated;
+  const outdated = isDeleting(pool) || isRollingBack(view) ? undefined : restingWith(intent, turn)?.outdated;
   const isComplete = outdated === 0 && counts.replicas === limits.replicas;
   const awaitsApproval = Boolean(outdated) && counts.updatedReplicas >= canary;
   const waits = poolWaits(view, intent, turn, awaitsApproval ? counts.updatedReplicas : undefined);
