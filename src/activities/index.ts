@@ -2,6 +2,7 @@ import { bind, type Bound } from './bind.ts';
 import * as following from './following.ts';
 import { publishKept } from './kept.ts';
 import * as creation from './machines/creation.ts';
+import { planMachines } from './machines/plan.ts';
 import * as removal from './machines/removal.ts';
 import { applyKept, deleteClass, deleteKept } from './machines/requests.ts';
 import { surveyMachine, surveyPool } from './machines/survey.ts';
@@ -55,6 +56,7 @@ const definitions = {
   noteSuccessorOwed,
   openRollout,
   planRollout,
+  planMachines,
   evictPods,
   awaitDetachment,
   awaitWorkloads,

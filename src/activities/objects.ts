@@ -12,7 +12,7 @@ import { hasStatus, retryOnConflict, unless } from '../kube/errors.ts';
 import { EVENTS, type Resource } from '../kube/resources.ts';
 import { eventsBetween } from '../rules/events.ts';
 import { bodyOf, steers, type StoredObject } from '../rules/objects.ts';
-import { mergePatch } from '../rules/patches.ts';
+import { mergePatch, patched as withPatch } from '../rules/patches.ts';
 import { canonical } from '../rules/text.ts';
 import { refusal } from './failures.ts';
 import { derivedName } from './names.ts';
@@ -66,6 +66,19 @@ function changeTo(stored: StoredObject, manifest: Manifest): object | undefined 
     { metadata: { labels, annotations }, ...bodyOf(stored) },
     { metadata, ...bodyOf(manifest), spec },
   );
+}
+
+/** What `storeObject` would leave in the cluster. */
+export function asApplied(stored: StoredObject | undefined, manifest: Named<Manifest>): StoredObject {
+  if (stored) return withPatch(stored, changeTo(stored, manifest) ?? {});
+  const { namespace } = refOf(manifest);
+  const atBirth = {
+    namespace,
+    uid: 'planned',
+    resourceVersion: '',
+    creationTimestamp: timestampOf(Date.now()),
+  };
+  return { ...manifest, metadata: { ...manifest.metadata, ...atBirth } };
 }
 
 /** Creates the object, with `atBirth` in its metadata, or gives it this spec. Others' labels and annotations stay. */

@@ -4,6 +4,7 @@
 export const BLOCKER_REASONS = [
   'Refused',
   'HookMissing',
+  'ClassUnusable',
   'PodHasNoController',
   'PodPinnedToNode',
   'SeveralBudgets',
@@ -12,9 +13,16 @@ export const BLOCKER_REASONS = [
 
 /** Each is a wait that can end by itself, or a loss that the manifest asks for. */
 export const WARNING_REASONS = [
+  'Paused',
   'RolloutBlocked',
   'OutsideWindow',
   'Approval',
+  'RollbackIgnored',
+  'ProviderUnavailable',
+  'Recreate',
+  'LimitsResolveToZero',
+  'ForcedAfterTimeout',
+  'RemovedWithoutDrain',
   'NodeBusy',
   'MaxUnavailable',
   'ControlPlaneNotReady',
@@ -27,6 +35,7 @@ export const WARNING_REASONS = [
   'JobInterrupted',
   'PodNotReplaced',
   'PodWaitsForNode',
+  'PinnedPodLost',
   'EmptyDirLost',
   'ReplicaAdded',
   'InstanceLeftRunning',
@@ -56,7 +65,10 @@ export interface PlannedPod {
 }
 
 export interface PlannedNode {
+  /** Empty for a machine that has no node. */
   name: string;
+  /** In the plan of a pool. */
+  machine?: string;
   priority: number;
   controlPlane?: true;
   /** Its value of the `topologyKey`. */
@@ -70,8 +82,11 @@ export interface Plan {
   object: string;
   course: 'Fresh' | 'Remainder' | 'Running' | 'Completed' | 'Refused' | 'Stored';
   message: string;
-  /** How many nodes may be in progress at once. */
+  /** How many nodes may be in progress, or machines unavailable, at once. */
   maxUnavailable?: number;
+  maxSurge?: number;
+  /** `created` includes the replacements, and `removed` leaves out those that they replace. */
+  machines?: { replicas: number; created: number; replaced: number; removed: number };
   blockers: Finding[];
   blockersCount: number;
   warnings: Finding[];

@@ -1,5 +1,10 @@
-import { generate } from 'json-merge-patch';
+import { apply, generate } from 'json-merge-patch';
 import { canonical } from './text.ts';
+
+/** A copy of `object` with a merge patch applied. */
+export function patched<T extends object>(object: T, patch: object): T {
+  return apply(JSON.parse(JSON.stringify(object)) as T, patch) as T;
+}
 
 /** The merge patch from one state to another, conditional on the version that was read. Undefined if they are equal. */
 export function mergePatch(resourceVersion: string, before: object, after: object): object | undefined {

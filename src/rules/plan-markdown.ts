@@ -2,7 +2,7 @@
 import type { Finding, Plan, PlannedNode } from '../api/plan.ts';
 import { markdownText } from './markdown.ts';
 import { inTurns } from './plan-findings.ts';
-import { moreLines, nodesText, podCountsText, podLine, traitsText, verdictText } from './plan-text.ts';
+import { moreLines, nodesText, nodeTitle, podCountsText, podLine, verdictText } from './plan-text.ts';
 
 /** GitHub refuses a comment of more than 65,536 characters. */
 const LONGEST = 60_000;
@@ -33,13 +33,17 @@ function orderTable(plan: Plan, most: number): string[] {
   const nodeRow = (node: PlannedNode, index: number): string => {
     const pods = node.pods.slice(0, most).map((pod) => `**${pod.action}** ${markdownText(podLine(pod))}`);
     const more = pods.length > 0 ? moreLines(pods.length, node.podsCount) : [];
-    const name = markdownText(`${node.name} (${traitsText(node)})`);
+    const name = markdownText(nodeTitle(node));
     return row([`${index + 1}`, name, [...pods, ...more].join('<br>')]);
   };
   return [
     `<details><summary>Order. ${podCountsText(plan)}</summary>`,
     '',
-    ...table(['#', 'Node', 'Pods'], plan.nodes.slice(0, most).map(nodeRow), plan.nodesCount),
+    ...table(
+      ['#', plan.machines ? 'Machine' : 'Node', 'Pods'],
+      plan.nodes.slice(0, most).map(nodeRow),
+      plan.nodesCount,
+    ),
     '</details>',
     '',
   ];

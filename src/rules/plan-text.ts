@@ -19,13 +19,15 @@ export function podCountsText({ podCounts }: Plan): string {
   return `Pods: ${counts.join(', ') || 'none'}`;
 }
 
-export function traitsText({ priority, zone, controlPlane, podsCount }: PlannedNode): string {
-  return [
+export function nodeTitle({ name, machine, priority, zone, controlPlane, podsCount }: PlannedNode): string {
+  const traits = [
+    ...(machine ? [name ? `node ${name}` : 'no node'] : []),
     ...(priority === 0 ? [] : [`priority ${priority}`]),
     ...(zone === undefined ? [] : [zone ? `zone ${zone}` : 'no zone']),
     ...(controlPlane ? ['control plane'] : []),
     counted(podsCount, 'pod'),
-  ].join(', ');
+  ];
+  return `${machine ?? name} (${traits.join(', ')})`;
 }
 
 export function podLine({ namespace, name, message }: PlannedPod): string {
@@ -49,7 +51,7 @@ function findingLines(title: string, findings: Finding[], count: number): string
 function orderLines(plan: Plan): string[] {
   if (plan.nodesCount === 0) return [];
   const lines = plan.nodes.flatMap((node, index) => [
-    `  ${index + 1}. ${node.name} (${traitsText(node)})`,
+    `  ${index + 1}. ${nodeTitle(node)}`,
     ...node.pods.map((pod) => `       ${pod.action.padEnd(6)}  ${podLine(pod)}`),
     ...(node.pods.length > 0 ? moreLines(node.pods.length, node.podsCount, '       ') : []),
   ]);

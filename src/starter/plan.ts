@@ -1,9 +1,10 @@
-import { refOf, refText } from '../api/kinds.ts';
+import { isKept, refOf, refText } from '../api/kinds.ts';
 import type { Manifest } from '../api/manifest.ts';
 import { named } from '../api/metadata.ts';
 import { emptyPlan, type Plan } from '../api/plan.ts';
 import { planMarkdown } from '../rules/plan-markdown.ts';
 import { planLines } from '../rules/plan-text.ts';
+import { inNamespace } from './apply.ts';
 import { EXIT, type ExitCode } from './exit.ts';
 import { readManifests } from './manifest-files.ts';
 import { type Format, note, print, printData } from './output.ts';
@@ -16,16 +17,15 @@ export interface PlanOptions extends Omit<CommonOptions, 'output'> {
   output?: Format | 'text' | 'markdown';
 }
 
-const DRAINING_KINDS: string[] = ['NodeRollout', 'NodeReplacement'];
-
 /** Listing every pod of a large cluster takes minutes. */
 const PATIENCE_MS = 600_000;
 
-async function planOne(session: Session, given: Manifest, again: boolean): Promise<Plan> {
+async function planOne(session: Session, given: Manifest, all: Manifest[], again: boolean): Promise<Plan> {
   const manifest = named(given);
-  if (!DRAINING_KINDS.includes(manifest.kind))
+  if (manifest.kind === 'RolloutBlock')
     return emptyPlan(refText(refOf(manifest)), 'Stored', 'Would be stored in the cluster.');
-  const plan = await request<Plan>(session, 'TheseusPlan', { manifest, again }, PATIENCE_MS);
+  const classes = isKept(manifest) ? all.filter(({ kind }) => kind === 'MachineClass') : undefined;
+  const plan = await request<Plan>(session, 'TheseusPlan', { manifest, again, classes }, PATIENCE_MS);
   if (given.metadata.name) return plan;
   return {
     ...plan,
@@ -35,12 +35,13 @@ async function planOne(session: Session, given: Manifest, again: boolean): Promi
 
 export async function plan({ output = 'text', ...options }: PlanOptions): Promise<ExitCode> {
   const read = await readManifests(options.filename);
+  const all = read.map(({ manifest, place }) => inNamespace(manifest, place, options.namespace));
   return withSession(options, async (session) => {
     const { name, server } = session.hub;
     (output === 'text' ? print : note)(`Cluster: ${name} (${server})`);
     const plans: Plan[] = [];
     // In turn, since each holds a view of the whole cluster in the worker's memory.
-    for (const { manifest } of read) plans.push(await planOne(session, manifest, options.again ?? false));
+    for (const manifest of all) plans.push(await planOne(session, manifest, all, options.again ?? false));
 
     if (output === 'json' || output === 'yaml') printData({ cluster: session.hub, plans }, output);
     else for (const line of output === 'text' ? planLines(plans) : planMarkdown(name, plans)) print(line);

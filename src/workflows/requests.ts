@@ -2,7 +2,7 @@
 import { ApplicationFailure, condition, defineQuery, setHandler } from '@temporalio/workflow';
 import type { Listing } from '../activities/nodes/lookup.ts';
 import type { Hub } from '../api/ids.ts';
-import { isKept, type ObjectRef, type PassiveKind, refText } from '../api/kinds.ts';
+import { isKept, MACHINE_KINDS, type ObjectRef, type PassiveKind, refText } from '../api/kinds.ts';
 import type { Manifest, PassiveObject } from '../api/manifest.ts';
 import { FAILURE, QUERY } from '../api/messages.ts';
 import type { Plan } from '../api/plan.ts';
@@ -46,13 +46,22 @@ export function TheseusCheck({
   );
 }
 
-export async function TheseusPlan(request?: { manifest?: unknown; again?: boolean }): Promise<Plan> {
-  const given = request?.manifest;
-  const isLone = isMapping(given) && given.kind === 'NodeReplacement';
-  const manifest = isLone ? admit('NodeReplacement', given) : admit('NodeRollout', given);
-  return answer(
-    regular('Read the cluster and plan', TRIES).planRollout({ manifest, again: request?.again === true }),
-  );
+/** `classes` are the MachineClasses that would be applied along with the manifest. */
+export async function TheseusPlan(request?: {
+  manifest?: unknown;
+  again?: boolean;
+  classes?: unknown;
+}): Promise<Plan> {
+  const { manifest: given, again, classes } = request ?? {};
+  const kind = isMapping(given) ? given.kind : undefined;
+  const activities = regular('Read the cluster and plan', TRIES);
+  const machineKind = MACHINE_KINDS.find((each) => each === kind);
+  if (machineKind) {
+    const others = (Array.isArray(classes) ? classes : []).map((each) => admit('MachineClass', each));
+    return answer(activities.planMachines({ manifest: admit(machineKind, given), classes: others }));
+  }
+  const manifest = kind === 'NodeReplacement' ? admit(kind, given) : admit('NodeRollout', given);
+  return answer(activities.planRollout({ manifest, again: again === true }));
 }
 
 /** `isUnderWay`: its machines have yet to be drained and removed, by its own keeper unless it `hasOwner`. */

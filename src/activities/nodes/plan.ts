@@ -4,6 +4,7 @@ import { ApplicationFailure } from '@temporalio/common';
 import { actorId } from '../../api/ids.ts';
 import { refOf, refText } from '../../api/kinds.ts';
 import type { StoredMachine } from '../../api/machines/machine.ts';
+import type { NodeRef } from '../../api/nodes/coordination.ts';
 import { type DrivenManifest, rolloutSpecOf, strategyOf } from '../../api/nodes/driven.ts';
 import type { Strategy } from '../../api/nodes/strategy.ts';
 import { emptyPlan, type Plan } from '../../api/plan.ts';
@@ -37,20 +38,6 @@ export interface PlanRequest {
   again: boolean;
 }
 
-/** Adds every pod to its node's use, and keeps only those of the nodes to be drained. */
-async function addPods(kube: KubeClient, nodes: SurveyedNode[], { selected }: Intent): Promise<void> {
-  const byName = new Map(nodes.map((node) => [node.name, node]));
-  const drained = new Set(selected.map(({ uid }) => uid));
-  for await (const { items } of kube.pages(PODS)) {
-    for (const pod of items.map(toSurveyedPod)) {
-      const node = byName.get(pod.nodeName ?? '');
-      if (!node) continue;
-      if (isLive(pod)) node.capacity.used = plus(node.capacity.used, pod.demand.requests);
-      if (drained.has(node.uid)) node.pods.push(pod);
-    }
-  }
-}
-
 async function addVolumes(kube: KubeClient, pods: SurveyedPod[]): Promise<void> {
   if (pods.every(({ claims }) => claims.length === 0)) return;
   const [claims, volumes] = await Promise.all([
@@ -73,6 +60,24 @@ async function addVolumes(kube: KubeClient, pods: SurveyedPod[]): Promise<void> 
   }
 }
 
+/** Adds every pod to its node's use, and keeps only those of the nodes to be drained, with their volumes. */
+export async function addPods(kube: KubeClient, nodes: SurveyedNode[], selected: NodeRef[]): Promise<void> {
+  const byName = new Map(nodes.map((node) => [node.name, node]));
+  const drained = new Set(selected.map(({ uid }) => uid));
+  for await (const { items } of kube.pages(PODS)) {
+    for (const pod of items.map(toSurveyedPod)) {
+      const node = byName.get(pod.nodeName ?? '');
+      if (!node) continue;
+      if (isLive(pod)) node.capacity.used = plus(node.capacity.used, pod.demand.requests);
+      if (drained.has(node.uid)) node.pods.push(pod);
+    }
+  }
+  await addVolumes(
+    kube,
+    nodes.flatMap(({ pods }) => pods),
+  );
+}
+
 async function findMissingHooks(kube: KubeClient, { hooks }: Strategy): Promise<MissingHook[]> {
   const missing: MissingHook[] = [];
   for (const hook of ['beforeDrain', 'afterDrain'] as const) {
@@ -85,7 +90,7 @@ async function findMissingHooks(kube: KubeClient, { hooks }: Strategy): Promise<
 const SLICE_MS = 20;
 
 /** The largest clusters take seconds to plan. Held up that long, this worker's drains would miss their heartbeats. */
-async function inSlices<T>(steps: Stepwise<T>, signal: AbortSignal): Promise<T> {
+export async function inSlices<T>(steps: Stepwise<T>, signal: AbortSignal): Promise<T> {
   for (;;) {
     const end = performance.now() + SLICE_MS;
     while (performance.now() < end) {
@@ -108,11 +113,7 @@ async function planFor(scope: Scope, manifest: DrivenManifest, intent: Intent): 
     terminates ? unless(listObjects(scope, 'Machine'), 403) : [],
   ]);
   const terminationOf = terminations(machines as StoredMachine[], hub.uid);
-  await addPods(kube, nodes, intent);
-  await addVolumes(
-    kube,
-    nodes.flatMap(({ pods }) => pods),
-  );
+  await addPods(kube, nodes, intent.selected);
   return inSlices(
     planOf(manifest, intent, { nodes, budgets, gate, blocks, missingHooks, terminationOf, now: Date.now() }),
     signal,

@@ -67,18 +67,31 @@ function budgetHold(pod: Pod, all: Budget[], strategy: Strategy): Hold | undefin
     const advice = `. It goes only if its ${pod.controller?.kind} reacts to the cordon`;
     return hold('Wait', 'CustomControllerBudget', why, advice);
   }
-  const advice = `. Change the budget${canSurge ? ', add a replica, or set strategy.surgeWorkloads' : ''}`;
+  const remedy = strategy.isDoomed ? ', or add a replica' : ', add a replica, or set strategy.surgeWorkloads';
+  const advice = `. Change the budget${canSurge ? remedy : ''}`;
   return hold('Block', 'BudgetNeverAllows', why, advice);
 }
 
-function lossesOf(pod: SurveyedPod, pin: string | undefined): Sighting[] {
+function lossesOf(pod: SurveyedPod, pin: string | undefined, { isDoomed }: Strategy): Sighting[] {
   const losses: Sighting[] = [];
   const lose = (reason: FindingReason, message: string): void =>
     void losses.push({ reason, object: ownerText(pod), message });
-  if (!pod.controller) lose('PodNotReplaced', 'is evicted by strategy.force, and nothing replaces it');
+  if (!pod.controller)
+    lose(
+      'PodNotReplaced',
+      `${isDoomed ? 'has no controller, so it is lost' : 'is evicted by strategy.force,'} and nothing replaces it`,
+    );
+  else if (pin && isDoomed)
+    lose(
+      'PinnedPodLost',
+      `is pinned by ${pin} to a machine that is deleted, so its pod is lost with any data there`,
+    );
   else if (pin) lose('PodWaitsForNode', `is pinned by ${pin}, so its pod is down until the node is back`);
   if (isA(pod.controller, 'batch', 'Job'))
-    lose('JobInterrupted', 'loses the work of its running pods. jobPods: Wait would let them finish');
+    lose(
+      'JobInterrupted',
+      `loses the work of its running pods${isDoomed ? '' : '. jobPods: Wait would let them finish'}`,
+    );
   if (pod.emptyDirs.length > 0)
     lose('EmptyDirLost', `loses the data in emptyDir ${pod.emptyDirs.join(', ')}`);
   return losses;
@@ -104,7 +117,7 @@ export function forecast(pod: SurveyedPod, node: Node, budgets: Budget[], strate
     message: worst?.message,
     sightings: [
       ...holds.map(({ sighting }) => sighting),
-      ...(fate.kind === 'block' ? [] : lossesOf(pod, pin)),
+      ...(fate.kind === 'block' ? [] : lossesOf(pod, pin, strategy)),
     ],
     moves: pod.controller !== undefined && pin === undefined,
   };

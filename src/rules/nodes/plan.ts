@@ -41,7 +41,7 @@ export interface Survey {
   now: number;
 }
 
-type Judged = Forecast & { pod: SurveyedPod; node: string };
+export type Judged = Forecast & { pod: SurveyedPod; node: string };
 
 function stopsOf({ selected }: Intent, nodes: SurveyedNode[], { topologyKey }: Strategy): Stop[] {
   const byUID = new Map(nodes.map((node) => [node.uid, node]));
@@ -53,30 +53,37 @@ function stopsOf({ selected }: Intent, nodes: SurveyedNode[], { topologyKey }: S
   return inZoneOrder(present, topologyKey, ({ node }) => node.labels);
 }
 
-function* judgeAll(stops: Stop[], budgets: Budget[], strategy: Strategy): Stepwise<Judged[][]> {
+export function* judgeAll(
+  stops: { node?: SurveyedNode }[],
+  budgets: Budget[],
+  strategy: Strategy,
+): Stepwise<Judged[][]> {
   const byNamespace = new Map<string, Budget[]>(budgets.map(({ namespace }) => [namespace, []]));
   for (const budget of budgets) byNamespace.get(budget.namespace)?.push(budget);
   const judged: Judged[][] = [];
   for (const { node } of stops) {
     yield;
-    const judge = (pod: SurveyedPod): Judged => ({
+    const pods = node?.pods.map((pod): Judged => ({
       pod,
       node: node.name,
       ...forecast(pod, node, byNamespace.get(pod.namespace) ?? [], strategy),
-    });
-    judged.push(node.pods.map(judge));
+    }));
+    judged.push(pods ?? []);
   }
   return judged;
 }
 
-function plannedNodes(stops: Stop[], judged: Judged[][]): PlannedNode[] {
-  const nodes = stops.map(({ name, priority, controlPlane, zone, node }): PlannedNode => ({
-    name,
-    priority,
-    ...(controlPlane && { controlPlane }),
-    ...(zone && { zone: zone.value }),
+type Listed = Omit<PlannedNode, 'pods' | 'podsCount'>;
+
+function listed({ name, priority, controlPlane, zone }: Stop): Listed {
+  return { name, priority, ...(controlPlane && { controlPlane }), ...(zone && { zone: zone.value }) };
+}
+
+export function plannedNodes(order: Listed[], judged: Judged[][]): PlannedNode[] {
+  const nodes = order.map((node, index): PlannedNode => ({
+    ...node,
     pods: [],
-    podsCount: node.pods.length,
+    podsCount: judged[index]?.length ?? 0,
   }));
   const fitPods = allowance(PODS_BYTES);
   const rank = ({ action }: Judged): number => POD_ACTIONS.indexOf(action);
@@ -119,7 +126,7 @@ function messageOf(
   return `${lead}, at most ${limit} at once${zones}. Each ${AFTERWARDS[strategy.afterDrain]}.`;
 }
 
-function refusalSightings(object: string, refusal: string | undefined): Sighting[] {
+export function refusalSightings(object: string, refusal: string | undefined): Sighting[] {
   return refusal ? [{ reason: 'Refused', object, message: `would be refused: ${refusal}` }] : [];
 }
 
@@ -163,7 +170,7 @@ export function* planOf(manifest: DrivenManifest, intent: Intent, survey: Survey
     message: messageOf(intent, stops.length, limit, strategy),
     maxUnavailable: limit,
     ...findingsOf(sightings),
-    nodes: plannedNodes(stops, judged),
+    nodes: plannedNodes(stops.map(listed), judged),
     nodesCount: stops.length,
     podCounts: countBy(pods.map(({ action }) => action)),
   };

@@ -1,0 +1,162 @@
+// Reads what the plan of a pool, a Machine or a class needs. Nothing here writes.
+import { ApplicationFailure } from '@temporalio/common';
+import { MACHINE_KINDS, refOf, refText } from '../../api/kinds.ts';
+import type { MachineClass } from '../../api/machines/class.ts';
+import type { MachineManifest, StoredMachine } from '../../api/machines/machine.ts';
+import type { PoolManifest, PoolStatus } from '../../api/machines/pools.ts';
+import { emptyPlan, type Plan } from '../../api/plan.ts';
+import { missingPermissions } from '../../kube/access.ts';
+import { hasStatus, unless } from '../../kube/errors.ts';
+import { BUDGETS, NAMESPACES, NODES, SECRETS } from '../../kube/resources.ts';
+import type { PoolView } from '../../rules/machines/intent.ts';
+import { isDeleting, nodeNameOf, ownNode } from '../../rules/machines/machine.ts';
+import { planOfMachine, planOfPool } from '../../rules/machines/plan.ts';
+import { courseOfPool } from '../../rules/machines/plan-course.ts';
+import { toBudget } from '../../rules/nodes/budget.ts';
+import { refusedPlan } from '../../rules/nodes/plan.ts';
+import { type Sighting, toSurveyedNode } from '../../rules/nodes/plan-views.ts';
+import type { StoredObject } from '../../rules/objects.ts';
+import { findingsOf } from '../../rules/plan-findings.ts';
+import { refusal } from '../failures.ts';
+import { ownerOf } from '../kept.ts';
+import { addPods, inSlices } from '../nodes/plan.ts';
+import { asApplied, findObject, isOurs } from '../objects.ts';
+import type { Scope } from '../scope.ts';
+import { wantsToken } from './bootstrap.ts';
+import { type ClassRef, ClassUnusable, openClass, ownerTag } from './classes.ts';
+import { ProviderError } from './providers/provider.ts';
+import { checkClass, checkKept } from './requests.ts';
+import { viewPool } from './survey.ts';
+import { inNodeCluster } from './target.ts';
+
+/** Someone is waiting at a terminal. */
+const PROVIDER_PATIENCE_MS = 10_000;
+
+export interface MachinePlanRequest {
+  manifest: PoolManifest | MachineManifest | MachineClass;
+  /** Those of the same input, which `apply` stores first. */
+  classes: MachineClass[];
+}
+
+/** The provider is asked for its list, since nothing else shows that the credentials work. */
+async function tryClass(scope: Scope, ref: ClassRef, given: MachineClass | undefined): Promise<Sighting[]> {
+  const object = refText({ kind: 'MachineClass', ...ref });
+  const unusable = (message: string): Sighting[] => [{ reason: 'ClassUnusable', object, message }];
+  const patience = AbortSignal.timeout(PROVIDER_PATIENCE_MS);
+  try {
+    const signal = AbortSignal.any([scope.signal, patience]);
+    const { provider, userData } = await openClass(scope, ref, signal, given && asApplied(undefined, given));
+    const forTokens = { resource: SECRETS, namespace: 'kube-system', verbs: ['get', 'create', 'delete'] };
+    const { kube } = await inNodeCluster(scope);
+    const missing = wantsToken(userData) ? await missingPermissions(kube, [forTokens]) : [];
+    if (missing.length > 0)
+      return unusable(
+        `asks for a bootstrap token, and the worker is missing permission to: ${missing.join(', ')}`,
+      );
+    await provider.list(ownerTag(scope, ref.namespace));
+    return [];
+  } catch (error) {
+    if (error instanceof ClassUnusable) return unusable(error.wait.message);
+    if (hasStatus(error, 403)) return unusable(`cannot be used: ${error.message}`);
+    if (error instanceof ProviderError && error.code !== 'Unavailable')
+      return unusable(`is turned down by its provider: ${error.message}`);
+    if (!(error instanceof ProviderError || patience.aborted)) throw error;
+    const why = error instanceof ProviderError ? error.message : 'no answer in time';
+    return [
+      { reason: 'ProviderUnavailable', object, message: `has a provider that cannot be asked now: ${why}` },
+    ];
+  }
+}
+
+async function tryClasses(
+  scope: Scope,
+  { manifest, classes }: MachinePlanRequest,
+  names: string[],
+): Promise<Sighting[]> {
+  const { namespace = '' } = refOf(manifest);
+  const givenAs = (name: string): MachineClass | undefined =>
+    classes.findLast((each) => refOf(each).namespace === namespace && each.metadata.name === name);
+  return (await Promise.all(names.map((name) => tryClass(scope, { namespace, name }, givenAs(name))))).flat();
+}
+
+async function planPool(
+  scope: Scope,
+  request: MachinePlanRequest & { manifest: PoolManifest },
+  refused?: string,
+): Promise<Plan> {
+  const stored = await findObject(scope, refOf(request.manifest));
+  const pool = asApplied(stored, request.manifest) as StoredObject & PoolView['pool'];
+  // With the annotations that were set by hand, and the live count.
+  const manifest = { ...request.manifest, metadata: pool.metadata, spec: pool.spec } as PoolManifest;
+  const { paused = false, nodeCluster, ...status } = (stored?.status ?? {}) as Partial<PoolStatus>;
+  const { approvedSet, completedSet, collisionCount } = status;
+  const memory = { paused, seenSince: 0, approvedSet, completedSet, collisionCount };
+  const { view } = await viewPool(scope, { pool, manifest, memory, nodeCluster });
+  const { kube } = await inNodeCluster(scope, nodeCluster);
+  const [nodes, budgets] = await Promise.all([
+    kube.list(NODES, {}, toSurveyedNode),
+    kube.list(BUDGETS, {}, toBudget),
+  ]);
+  // The view has no nodes for the machines that are still to be adopted.
+  const byName = new Map(nodes.map((node) => [node.name, node]));
+  const nodeOf: PoolView['nodeOf'] = (machine) => ownNode(machine, byName.get(nodeNameOf(machine) ?? ''));
+  const course = courseOfPool({ ...view, manifest, nodeOf });
+  const drained = course.leavers.flatMap(({ node }) => node ?? []);
+  const [classSightings] = await Promise.all([
+    tryClasses(scope, request, course.classes),
+    drained.length > 0 && addPods(kube, nodes, drained),
+  ]);
+  const survey = { nodes, budgets, classSightings, refusal: refused, isPaused: paused, now: view.now };
+  return inSlices(planOfPool(manifest, course, survey), scope.signal);
+}
+
+/** `apply` learns this from its write. A worker that may not read namespaces cannot tell beforehand. */
+async function requireNamespace({ kube }: Scope, { manifest }: MachinePlanRequest): Promise<void> {
+  const { namespace: name } = refOf(manifest);
+  const missing = await missingPermissions(kube, [{ resource: NAMESPACES, verbs: ['get'] }]);
+  if (missing.length === 0 && !(await kube.find(NAMESPACES, { name })))
+    throw refusal(`The namespace ${name} does not exist.`);
+}
+
+async function planAccepted(scope: Scope, request: MachinePlanRequest): Promise<Plan> {
+  const { manifest } = request;
+  const ref = refOf(manifest);
+  await requireNamespace(scope, request);
+  if (manifest.kind === 'MachineClass') {
+    const remark = (await checkClass(scope, manifest)) ?? 'No machine will be replaced.';
+    return {
+      ...emptyPlan(refText(ref), 'Stored', `Would be stored in the cluster. ${remark}`),
+      ...findingsOf(await tryClasses(scope, { manifest, classes: [manifest] }, [ref.name])),
+    };
+  }
+  await checkKept(scope, manifest);
+  if (manifest.kind !== 'Machine') return planPool(scope, { ...request, manifest });
+  const stored = (await findObject(scope, ref)) as StoredMachine | undefined;
+  return planOfMachine(manifest, stored, await tryClasses(scope, request, [manifest.spec.class.name]));
+}
+
+/** A pool's plan goes on where it still means something, so that mending the refusal uncovers nothing new. */
+async function planRefused(
+  scope: Scope,
+  request: MachinePlanRequest,
+  why: string,
+): Promise<Plan | undefined> {
+  const { manifest } = request;
+  if (manifest.kind === 'Machine' || manifest.kind === 'MachineClass') return undefined;
+  for (const kind of MACHINE_KINDS) if (!(await isOurs(scope, kind))) return undefined;
+  const stored = await findObject(scope, refOf(manifest));
+  if (stored && (isDeleting(stored) || (await ownerOf(scope, stored)))) return undefined;
+  return planPool(scope, { ...request, manifest }, why);
+}
+
+/** What `apply` would refuse is a blocker here. */
+export async function planMachines(scope: Scope, request: MachinePlanRequest): Promise<Plan> {
+  try {
+    return await planAccepted(scope, request);
+  } catch (error) {
+    const isRefusal = error instanceof ApplicationFailure && error.nonRetryable;
+    if (!isRefusal && !hasStatus(error, 403)) throw error;
+    const plan = await unless(planRefused(scope, request, error.message), 403);
+    return plan ?? refusedPlan(refText(refOf(request.manifest)), error.message);
+  }
+}

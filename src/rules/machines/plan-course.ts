@@ -1,0 +1,138 @@
+// What a pool would come to. Its keeper's first writes are made on paper, so a plan cannot differ from it.
+import type { KubeObject } from '../../api/kubernetes.ts';
+import type { Write } from '../../api/machines/coordination.ts';
+import type { PoolManifest, StoredSet } from '../../api/machines/pools.ts';
+import { type Notice, timestampOf, type Wait } from '../../api/status.ts';
+import { patched } from '../patches.ts';
+import { activeIn, deletionOrder, type Group, type Member } from './groups.ts';
+import { type Intent, intentOf, type PoolView } from './intent.ts';
+import type { Limits } from './limits.ts';
+import { controllerOf, isDeleting, phaseOf } from './machine.ts';
+import { classOf, settingsPatch } from './templates.ts';
+
+/** Adopting sets, adopting machines, replicas, a rollback, the new set and its settings take a turn each. */
+const MOST_TURNS = 10;
+
+export type PlannedView = PoolView & { manifest: PoolManifest };
+
+export interface Leaver extends Member {
+  /** Whose settings it follows. */
+  set: StoredSet;
+}
+
+export interface PoolCourse {
+  /** After any rollback, and with its replicas. */
+  manifest: PoolManifest;
+  limits: Limits;
+  /** In about the order in which they go, after those that are going already. */
+  leavers: Leaver[];
+  created: number;
+  replaced: number;
+  removed: number;
+  /** The machines that stay, and get new settings in place. */
+  updated: number;
+  adoptedSets: number;
+  adoptedMachines: number;
+  /** Machines of other templates are left. */
+  isRolling: boolean;
+  /** Where it would stop for an approval. */
+  canary?: number;
+  /** What comes of `rollbackTo`. */
+  rollback?: Notice;
+  blocks: Wait[];
+  /** The names of those that have machines to make or to delete. */
+  classes: string[];
+}
+
+function afterWrites(view: PlannedView, writes: Write[]): PlannedView {
+  const patches = new Map<string, object[]>();
+  for (const write of writes) {
+    const key = `${write.kind}/${write.name}`;
+    if ('patch' in write) patches.set(key, [...(patches.get(key) ?? []), write.patch]);
+  }
+  const edited = <T extends KubeObject>(kind: Write['kind'], object: T): T =>
+    (patches.get(`${kind}/${object.metadata.name}`) ?? []).reduce<T>(patched, object);
+  const born = { namespace: view.pool.metadata.namespace, creationTimestamp: timestampOf(view.now) };
+  const created = writes.flatMap((write) =>
+    'create' in write ? patched(write.create as StoredSet, { metadata: { ...born, uid: write.name } }) : [],
+  );
+  const pool = edited(view.pool.kind, view.pool);
+  return {
+    ...view,
+    pool,
+    manifest: { ...view.manifest, spec: (pool as { spec?: unknown }).spec } as PoolManifest,
+    sets: [...view.sets.map((set) => edited('MachineSet', set)), ...created],
+    machines: view.machines.map((machine) => edited('Machine', machine)),
+  };
+}
+
+function prepared(first: PlannedView): { view: PlannedView; intent: Intent; notices: Notice[] } {
+  const notices: Notice[] = [];
+  for (let view = first, turn = 1; ; turn++) {
+    const intent = intentOf(view);
+    if (intent.prepare.length === 0 || turn === MOST_TURNS) return { view, intent, notices };
+    notices.push(...intent.prepare.flatMap(({ notice }) => notice ?? []));
+    view = afterWrites(view, intent.prepare);
+  }
+}
+
+/** As the pool would be once nothing holds it. */
+function released(view: PlannedView): PlannedView {
+  const unpaused = { spec: { paused: null } };
+  return {
+    ...view,
+    pool: patched(view.pool, unpaused),
+    manifest: patched(view.manifest, unpaused),
+    blocks: [],
+    classProblems: new Map(),
+    memory: { ...view.memory, paused: false },
+  };
+}
+
+function leaversOf({ groups, old, current, limits }: Intent): Leaver[] {
+  const from = ({ set }: Group, members: Member[]): Leaver[] => members.map((member) => ({ ...member, set }));
+  const inOrder = (group: Group): Leaver[] => from(group, activeIn(group).sort(deletionOrder));
+  const all = groups.flatMap((group) => from(group, group.members));
+  const outdated = old.flatMap(inOrder);
+  const kept = current ? inOrder(current) : [];
+  return [
+    ...all.filter(({ machine }) => isDeleting(machine)),
+    ...all.filter(({ machine }) => !isDeleting(machine) && phaseOf(machine) === 'Failed'),
+    ...kept.slice(0, Math.max(0, kept.length - limits.replicas)),
+    ...outdated.filter(({ isAvailable }) => !isAvailable),
+    ...outdated.filter(({ isAvailable }) => isAvailable),
+  ];
+}
+
+export function courseOfPool(given: PlannedView): PoolCourse {
+  const { view, intent, notices } = prepared(released(given));
+  const { groups, old, current, limits, canary } = intent;
+  const leavers = leaversOf(intent);
+  const leaving = new Set(leavers.map(({ machine }) => machine));
+  const staying = (current?.members ?? []).filter(({ machine }) => !leaving.has(machine));
+  const going = leavers.filter(({ machine }) => !isDeleting(machine)).length;
+  const created = limits.replicas - staying.length;
+  const replaced = Math.min(going, created);
+  const isRolling = old.some((group) => activeIn(group).length > 0);
+
+  const adopted = (before: KubeObject[], after: KubeObject[]): number => {
+    const free = new Set(before.flatMap(({ metadata }) => (controllerOf(metadata) ? [] : metadata.uid)));
+    return after.filter(({ metadata }) => free.has(metadata.uid) && controllerOf(metadata)).length;
+  };
+  const adoptedSets = adopted(
+    given.sets,
+    groups.map(({ set }) => set),
+  );
+  const { holds } = prepared({ ...given, memory: view.memory }).intent;
+  const classes = [classOf(view.manifest), ...leavers.map(({ machine }) => machine.spec.class?.name ?? '')];
+  return {
+    ...{ manifest: view.manifest, limits, leavers, created, replaced, isRolling, adoptedSets },
+    removed: going - replaced,
+    updated: staying.filter(({ machine }) => current && settingsPatch(machine, current.set)).length,
+    adoptedMachines: adopted(given.machines, view.machines),
+    canary: isRolling && canary < limits.replicas ? canary : undefined,
+    rollback: notices.find(({ reason }) => reason.startsWith('DeploymentRollback')),
+    blocks: holds.filter(({ reason }) => reason === 'RolloutBlocked'),
+    classes: [...new Set(classes)].filter(Boolean),
+  };
+}

@@ -1,0 +1,144 @@
+// What becomes of the pods on the machines that a pool would remove.
+import { ANNOTATION } from '../../api/machines/names.ts';
+import { machineDrain } from '../../api/nodes/strategy.ts';
+import type { FindingReason } from '../../api/plan.ts';
+import { timestampOf } from '../../api/status.ts';
+import type { Budget } from '../nodes/budget.ts';
+import { type Judged, judgeAll } from '../nodes/plan.ts';
+import { roomSightings } from '../nodes/plan-room.ts';
+import type { Sighting, Stepwise, Stop, SurveyedNode } from '../nodes/plan-views.ts';
+import { forcedRemoval } from './health.ts';
+import { isDeleting, neverForces, timeoutOf } from './machine.ts';
+import { machineText } from './outlook.ts';
+import type { Leaver, PoolCourse } from './plan-course.ts';
+
+const STRATEGY = machineDrain();
+const NEVER_FORCE = `${ANNOTATION.onDrainTimeout}: Wait`;
+/** These hold a drain for as long as it lasts. */
+const LASTING: FindingReason[] = ['BudgetNeverAllows', 'SeveralBudgets'];
+const LOSSES: FindingReason[] = ['PodNotReplaced', 'PinnedPodLost', 'JobInterrupted', 'EmptyDirLost'];
+
+export interface NodeSurvey {
+  nodes: SurveyedNode[];
+  budgets: Budget[];
+  now: number;
+}
+
+interface Removal {
+  leaver: Leaver;
+  node?: SurveyedNode;
+  /** Undefined if it is never forced for taking too long. */
+  drainTimeout?: string;
+  force?: { at: number; reason: string };
+}
+
+function removalsOf({ leavers, manifest }: PoolCourse, nodes: SurveyedNode[]): Removal[] {
+  const byUID = new Map(nodes.map((node) => [node.uid, node]));
+  return leavers.map((leaver) => {
+    const { machine, set, node } = leaver;
+    const waits = neverForces(manifest.metadata) || neverForces(machine.metadata);
+    return {
+      leaver,
+      node: node && byUID.get(node.uid),
+      // An old machine follows its own set, and not the template that is being applied.
+      drainTimeout: waits ? undefined : timeoutOf({ spec: set.spec.template?.spec ?? {} }, 'drainTimeout'),
+      force: forcedRemoval(machine, node),
+    };
+  });
+}
+
+function drained(judged: Judged, { drainTimeout }: Removal): Judged {
+  const outcome = drainTimeout
+    ? `Otherwise the machine is removed by force, pod and all, once its drainTimeout of ${drainTimeout} has passed`
+    : `Otherwise the drain waits for ever, because of ${NEVER_FORCE}`;
+  const sightings = judged.sightings.map((sighting) =>
+    LASTING.includes(sighting.reason)
+      ? { ...sighting, message: `${sighting.message}. ${outcome}` }
+      : sighting,
+  );
+  return { ...judged, sightings };
+}
+
+function forced(judged: Judged): Judged {
+  if (judged.action === 'Stay' || judged.action === 'Remove') return judged;
+  const sightings = judged.sightings.filter(({ reason }) => LOSSES.includes(reason));
+  return { ...judged, action: 'Remove', message: 'is deleted by force', sightings };
+}
+
+function forceSightings(object: string, removals: Removal[], now: number): Sighting[] {
+  const isDrained = ({ node, force }: Removal): boolean =>
+    node !== undefined && (force?.at ?? Infinity) > now;
+  const timeouts = new Set(removals.filter(isDrained).flatMap(({ drainTimeout }) => drainTimeout ?? []));
+  const message =
+    `removes a machine by force, past every disruption budget, once its drainTimeout of ` +
+    `${[...timeouts].join(' or ')} has passed. The annotation ${NEVER_FORCE} turns that off`;
+  return removals.flatMap((removal): Sighting[] => {
+    const { leaver, node, force, drainTimeout } = removal;
+    if (!node) return [];
+    const own = { object: machineText(leaver.machine), node: node.name };
+    if (force && !isDrained(removal)) {
+      const why = `is removed without a drain, past every disruption budget, since ${force.reason}`;
+      return [{ reason: 'RemovedWithoutDrain', ...own, message: why }];
+    }
+    const sightings: Sighting[] = drainTimeout
+      ? [{ reason: 'ForcedAfterTimeout', ...own, object, message }]
+      : [];
+    if (force) {
+      const why = `has a node that is not Ready. If that lasts until ${timestampOf(force.at)}, it goes without a drain`;
+      sightings.push({ reason: 'NodeNotReady', ...own, message: why });
+    }
+    return sightings;
+  });
+}
+
+/**
+ * A new machine is taken to be like the one that it replaces. So room can be short only for the machines
+ * that nothing replaces, and for those that go before their replacement has come.
+ */
+function* shortages(
+  { limits, created, replaced, removed }: PoolCourse,
+  removals: Removal[],
+  nodes: SurveyedNode[],
+  pods: Judged[],
+): Stepwise<Sighting[]> {
+  const moving = new Set(pods.filter(({ moves }) => moves).map(({ pod }) => pod));
+  const stopsOf = (some: Removal[]): Stop[] =>
+    some.flatMap(({ node }) =>
+      node ? { name: node.name, uid: node.uid, priority: 0, controlPlane: false, node } : [],
+    );
+  const due = removals.filter(({ leaver }) => !isDeleting(leaver.machine));
+  const forGood = { nodes, moving, limit: Infinity, strategy: { ...STRATEGY, waitForReplacement: false } };
+  if (limits.isRecreate && replaced > 0) return yield* roomSightings({ ...forGood, stops: stopsOf(due) });
+  const gone = stopsOf(due.slice(0, removed));
+  const lasting = yield* roomSightings({ ...forGood, stops: gone });
+  if (limits.surge > 0 || created > replaced) return lasting;
+  const goneUIDs = new Set(gone.map(({ uid }) => uid));
+  const passing = yield* roomSightings({
+    ...{ moving, strategy: STRATEGY, limit: limits.unavailable },
+    nodes: nodes.filter(({ uid }) => !goneUIDs.has(uid)),
+    stops: stopsOf(due.slice(removed)),
+  });
+  return [...lasting, ...passing];
+}
+
+/** `judged` has the pods of each of the course's leavers. */
+export function* drainsOf(
+  object: string,
+  course: PoolCourse,
+  { nodes, budgets, now }: NodeSurvey,
+): Stepwise<{ judged: Judged[][]; sightings: Sighting[] }> {
+  const removals = removalsOf(course, nodes);
+  const plain = yield* judgeAll(removals, budgets, STRATEGY);
+  const judged = removals.map((removal, index) =>
+    (plain[index] ?? []).map((pod) =>
+      (removal.force?.at ?? Infinity) <= now ? forced(pod) : drained(pod, removal),
+    ),
+  );
+  const pods = judged.flat();
+  const sightings = [
+    ...forceSightings(object, removals, now),
+    ...pods.flatMap(({ sightings, node }) => sightings.map((sighting) => ({ ...sighting, node }))),
+    ...(yield* shortages(course, removals, nodes, pods)),
+  ];
+  return { judged, sightings };
+}

@@ -1,0 +1,147 @@
+// The plans of a pool and of a lone Machine, from one reading of the cluster.
+import { refOf, refText } from '../../api/kinds.ts';
+import type { MachineManifest, StoredMachine } from '../../api/machines/machine.ts';
+import type { PoolManifest } from '../../api/machines/pools.ts';
+import { emptyPlan, type Plan } from '../../api/plan.ts';
+import { plannedNodes, refusalSightings } from '../nodes/plan.ts';
+import type { Sighting, Stepwise } from '../nodes/plan-views.ts';
+import { countBy, findingsOf } from '../plan-findings.ts';
+import { canonical, counted } from '../text.ts';
+import { fenceposts } from './limits.ts';
+import { isDeleting } from './machine.ts';
+import type { PoolCourse } from './plan-course.ts';
+import { drainsOf, type NodeSurvey } from './plan-drains.ts';
+import { settingsOf } from './templates.ts';
+
+export interface PoolSurvey extends NodeSurvey {
+  refusal?: string;
+  /** What is wrong with the course's classes. */
+  classSightings: Sighting[];
+  /** By the `pause` control. */
+  isPaused: boolean;
+}
+
+function pauseSightings(object: string, isPaused: boolean): Sighting[] {
+  const message = 'is paused, and applying does not lift that. Only repair goes on until "theseus resume"';
+  return isPaused ? [{ reason: 'Paused', object, message }] : [];
+}
+
+function holdSightings(object: string, applied: PoolManifest, course: PoolCourse): Sighting[] {
+  const { canary, rollback, blocks } = course;
+  const sightings = blocks.map((wait): Sighting => ({ ...wait, reason: 'RolloutBlocked' }));
+  if (applied.kind === 'MachineDeployment' && applied.spec.paused) {
+    const message =
+      'has spec.paused, so it is only resized and repaired. The rest of this plan waits for that to go';
+    sightings.push({ reason: 'Paused', object, message });
+  }
+  if (canary !== undefined) {
+    const message = `stops after its canary of ${counted(canary, 'machine')}, and goes on only with "theseus approve"`;
+    sightings.push({ reason: 'Approval', object, message });
+  }
+  if (rollback?.type === 'Warning') {
+    const message = `drops its rollbackTo, and goes on with the template in the manifest. ${rollback.message}`;
+    sightings.push({ reason: 'RollbackIgnored', object, message });
+  }
+  return sightings;
+}
+
+function strategySightings(object: string, { manifest, limits, isRolling }: PoolCourse): Sighting[] {
+  if (manifest.kind !== 'MachineDeployment' || !isRolling || limits.replicas === 0) return [];
+  if (limits.isRecreate) {
+    const message = 'removes every old machine before it creates a new one, so the pool is empty in between';
+    return [{ reason: 'Recreate', object, message }];
+  }
+  if (!fenceposts(limits.replicas, manifest.spec.strategy?.rollingUpdate).isFallback) return [];
+  const message = `has maxSurge and maxUnavailable that both come to 0 for ${counted(limits.replicas, 'replica')}, so 1 machine may be unavailable`;
+  return [{ reason: 'LimitsResolveToZero', object, message }];
+}
+
+function changeText({ created, replaced, removed, limits, isRolling }: PoolCourse): string {
+  const changes = [
+    replaced > 0 && `replace ${counted(replaced, 'machine')}`,
+    created > replaced && `add ${counted(created - replaced, 'machine')}`,
+    removed > 0 && `remove ${counted(removed, 'machine')}`,
+  ].filter(Boolean);
+  const size = counted(limits.replicas, 'replica');
+  if (changes.length === 0) return `No machine would be replaced, added or removed. It has ${size}.`;
+  const lead = `Would ${changes.join(' and ')}, for ${size}`;
+  if (replaced === 0) return `${lead}. No machine would be replaced.`;
+  const pace = limits.isRecreate
+    ? ', once the old ones are gone'
+    : `, with a surge of ${limits.surge} and at most ${limits.unavailable} unavailable`;
+  return `${lead}. It creates ${counted(created, 'machine')}${isRolling ? pace : ''}.`;
+}
+
+function messageOf(course: PoolCourse, refusal: string | undefined): string {
+  const { adoptedSets, adoptedMachines, updated, rollback, leavers, manifest } = course;
+  const adopted = [
+    adoptedSets > 0 && counted(adoptedSets, 'MachineSet'),
+    adoptedMachines > 0 && counted(adoptedMachines, 'Machine'),
+  ].filter(Boolean);
+  const going = leavers.filter(({ machine }) => isDeleting(machine)).length;
+  return [
+    refusal && 'Would be refused. If it were not:',
+    changeText(course),
+    rollback?.type === 'Normal' && rollback.message.replace('Rolled', 'It rolls'),
+    adopted.length > 0 && `It adopts ${adopted.join(' and ')} without an owner.`,
+    updated > 0 && `Settings change in place on ${counted(updated, 'machine')}.`,
+    going > 0 && `It is removing ${counted(going, 'machine')} already.`,
+    manifest.kind === 'MachineSet' && 'A MachineSet uses its template only for new machines.',
+  ]
+    .filter(Boolean)
+    .join(' ');
+}
+
+/** `applied` is the manifest as it would be stored. */
+export function* planOfPool(applied: PoolManifest, course: PoolCourse, survey: PoolSurvey): Stepwise<Plan> {
+  const object = refText(refOf(applied));
+  const { limits, leavers, created, replaced, removed } = course;
+  const { judged, sightings } = yield* drainsOf(object, course, survey);
+  const order = leavers.map(({ machine, node }) => ({
+    name: node?.name ?? '',
+    machine: machine.metadata.name,
+    priority: 0,
+  }));
+  const hasLimits = applied.kind === 'MachineDeployment' && !limits.isRecreate;
+  return {
+    object,
+    course: survey.refusal ? 'Refused' : created + leavers.length > 0 ? 'Fresh' : 'Stored',
+    message: messageOf(course, survey.refusal),
+    ...(hasLimits && { maxSurge: limits.surge, maxUnavailable: limits.unavailable }),
+    machines: { replicas: limits.replicas, created, replaced, removed },
+    ...findingsOf([
+      ...refusalSightings(object, survey.refusal),
+      ...survey.classSightings,
+      ...pauseSightings(object, survey.isPaused),
+      ...holdSightings(object, applied, course),
+      ...strategySightings(object, course),
+      ...sightings,
+    ]),
+    nodes: plannedNodes(order, judged),
+    nodesCount: leavers.length,
+    podCounts: countBy(judged.flat().map(({ action }) => action)),
+  };
+}
+
+function machineMessage({ spec }: MachineManifest, stored: StoredMachine | undefined): string {
+  if (!stored)
+    return spec.providerID
+      ? `Would take up the instance ${spec.providerID}, and create none.`
+      : 'Would create 1 machine. It has no owner, so nothing replaces it if it fails.';
+  const isSame = canonical(settingsOf(spec)) === canonical(settingsOf(stored.spec));
+  return `No machine would be replaced.${isSame ? '' : ' Its settings change in place.'}`;
+}
+
+export function planOfMachine(
+  manifest: MachineManifest,
+  stored: StoredMachine | undefined,
+  classSightings: Sighting[],
+): Plan {
+  const object = refText(refOf(manifest));
+  const created = stored || manifest.spec.providerID ? 0 : 1;
+  return {
+    ...emptyPlan(object, created > 0 ? 'Fresh' : 'Stored', machineMessage(manifest, stored)),
+    machines: { replicas: 1, created, replaced: 0, removed: 0 },
+    ...findingsOf([...classSightings, ...pauseSightings(object, stored?.status?.paused === true)]),
+  };
+}
