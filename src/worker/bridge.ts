@@ -1,11 +1,18 @@
+import { setTimeout as delay } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { BLOCKS } from '../activities/blocks.ts';
+import { resourceOf } from '../activities/objects.ts';
 import type { Services } from '../activities/scope.ts';
 import { crdName, type Kind, MACHINE_KINDS } from '../api/kinds.ts';
+import { missingPermissions } from '../kube/access.ts';
 import { Informer } from '../kube/informer.ts';
 import { GateBridge } from './gate-bridge.ts';
 import { KeeperBridge } from './keeper-bridge.ts';
 import { ObjectBridge } from './object-bridge.ts';
+
+const RETRY_MS = 1000;
+/** How soon a permission that is granted later is noticed. */
+const RECHECK_MS = 30_000;
 
 export interface BridgeOptions {
   /** `--local` acts only on its own manifests, so it leaves the cluster's objects alone. */
@@ -23,6 +30,28 @@ interface Part {
   kinds: readonly Kind[];
   start: () => Stoppable;
   running?: Stoppable;
+}
+
+/** A worker may have rights for only some of the jobs whose CRDs are installed. Its watches would be refused for ever. */
+function startOncePermitted({ kube }: Services, log: Logger, { kinds, start }: Part): Stoppable {
+  const needed = kinds.map((kind) => ({ resource: resourceOf(kind), verbs: ['list', 'watch'] }));
+  const stopped = new AbortController();
+  const { signal } = stopped;
+  const tryToStart = async (): Promise<void> => {
+    for (let hasSaid = false; !signal.aborted;) {
+      const missing = await missingPermissions(kube.until(signal), needed).catch(() => undefined);
+      if (missing?.length === 0 && !signal.aborted) {
+        const running = start();
+        return signal.addEventListener('abort', () => running.stop());
+      }
+      if (missing?.length && !hasSaid)
+        log.info({ kinds, missing }, 'not watching kinds that it may not read');
+      hasSaid ||= missing !== undefined;
+      await delay(missing ? RECHECK_MS : RETRY_MS, undefined, { signal, ref: false }).catch(() => undefined);
+    }
+  };
+  void tryToStart();
+  return { stop: () => stopped.abort() };
 }
 
 /** Starts waking workflows when the cluster changes. Returns how to stop. */
@@ -50,7 +79,7 @@ export function startBridge(services: Services, options: BridgeOptions): () => v
     for (const part of parts) {
       const isOurs = part.kinds.every((kind) => crds.get(crdName(kind))?.isEstablished);
       if (!isOurs) part.running?.stop();
-      part.running = isOurs ? (part.running ?? part.start()) : undefined;
+      part.running = isOurs ? (part.running ?? startOncePermitted(services, options.log, part)) : undefined;
     }
   };
   const unsubscribe = crds.subscribe(follow);

@@ -7,6 +7,7 @@ import { QUERY } from '../../api/messages.ts';
 import { SELECTION_LABEL } from '../../api/metadata.ts';
 import type { NodeReplacement } from '../../api/nodes/replacement.ts';
 import { isFinal, MOST_LISTED } from '../../api/status.ts';
+import { unless } from '../../kube/errors.ts';
 import { controllerOf } from '../../rules/machines/machine.ts';
 import { replacementManifest, viewOf } from '../../rules/nodes/replacement.ts';
 import { tallyFields, tallyOf } from '../../rules/nodes/tally.ts';
@@ -111,7 +112,10 @@ export async function findObjects(
     ...records
       .filter(({ manifest }) => kind === 'NodeReplacement' && manifest.kind === 'NodeRollout')
       .map((record) => replacementsOf(scope, record, name)),
-    ...kinds.map((each) => unrecorded(scope, each, records)),
+    // Unless it was asked for, a kind of a job that this worker has no rights for is left out.
+    ...kinds.map(
+      async (each) => (await unless(unrecorded(scope, each, records), ...(kind ? [] : [403]))) ?? [],
+    ),
   ]);
   return fitted(found.flat().filter((each) => isWanted(refOf(each.object)) && (kind ?? !hasOwner(each))));
 }
