@@ -40,12 +40,30 @@ jobs:
     enabled: true
     # For `afterDrain: Delete`.
     deleteNodes: false
+    # For `afterDrain: Terminate`: deletes Nodes and Machines. For EC2, also give the service account a role.
+    terminate: false
     # For `surgeWorkloads`. RBAC cannot limit it to `replicas`: it allows any change to any Deployment.
     surgeWorkloads: false
     # Where Job hooks may run. Each namespace must exist.
     hookNamespaces: []
     # For `theseus apply` and `theseus delete` of a RolloutBlock. It lets the same people lift a freeze.
     writeBlocks: false
+  machines:
+    # It includes deleting any node and, for removal by force, any pod.
+    enabled: false
+    # Where the Secrets of MachineClasses are. The worker may read any Secret there. Each must exist.
+    secretNamespaces: []
+    # What the URL of a Webhook class must start with.
+    allowProviderUrls: []
+    bootstrapTokens:
+      # For user data with <<BOOTSTRAP_TOKEN>>. RBAC cannot limit it to tokens: it opens every Secret in kube-system.
+      enabled: false
+      # Each starts with system:bootstrappers:
+      groups: []
+    # The cluster that machines join, if it is another. That kubeconfig then needs the rights over nodes.
+    targetKubeconfig:
+      secretName: ''
+      key: kubeconfig
 
 systemNamespace:
   # Create theseus-system if it is missing. It holds the node gate, so it is never uninstalled.

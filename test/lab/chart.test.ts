@@ -3,13 +3,21 @@ import { parseAllDocuments } from 'yaml';
 import { GATE } from '../../src/activities/nodes/gate-store.ts';
 import { KubeClient } from '../../src/kube/client.ts';
 import { Connection } from '../../src/kube/connection.ts';
-import { ACCESS_REVIEWS, CONFIG_MAPS, NAMESPACES, SERVICE_ACCOUNTS } from '../../src/kube/resources.ts';
-import { isServing } from '../../src/lab/fleet.ts';
+import {
+  ACCESS_REVIEWS,
+  CONFIG_MAPS,
+  DEPLOYMENTS,
+  NAMESPACES,
+  SERVICE_ACCOUNTS,
+} from '../../src/kube/resources.ts';
+import { addApps, isServing } from '../../src/lab/fleet.ts';
+import { addClasses } from '../../src/lab/pools.ts';
 import { freePort } from '../../src/tools/temporal-server.ts';
 import { eventually } from '../support/eventually.ts';
-import { OLD, rollout, useStage } from '../support/stage.ts';
+import { namesOf, pool, PoolStage, withClass } from '../support/pools.ts';
+import { byName, OLD, rollout, useStage } from '../support/stage.ts';
 
-const stage = useStage({ worker: false, crds: true });
+const stage = useStage({ worker: false, crds: true }, new PoolStage());
 const CHART = fileURLToPath(new URL('../../deploy/chart', import.meta.url));
 const SECRETS = { group: '', version: 'v1', plural: 'secrets' };
 const TEMPORAL = ['temporal.address=temporal.test:7233'];
@@ -23,6 +31,13 @@ const EXTRAS = [
   ...['deleteNodes', 'surgeWorkloads', 'writeBlocks'].map((name) => `jobs.nodes.${name}=true`),
   'jobs.nodes.hookNamespaces={ops}',
 ];
+const MACHINES = [
+  'enabled=true',
+  'secretNamespaces={default}',
+  'bootstrapTokens.enabled=true',
+  'bootstrapTokens.groups={system:bootstrappers:pool}',
+].map((value) => `jobs.machines.${value}`);
+const TARGET = 'jobs.machines.targetKubeconfig.secretName=shoot';
 
 const set = (values) => values.map((value) => `--set=${value}`);
 
@@ -66,8 +81,10 @@ beforeAll(() => {
 });
 
 test('the chart lints, takes Temporal settings from Secrets, and refuses values that cannot work', async () => {
-  await helm('lint', '--strict', CHART, ...set([...FROM_SECRETS, ...EXTRAS]));
-  const objects = parseAllDocuments(await helm('template', CHART, ...set(FROM_SECRETS)));
+  await helm('lint', '--strict', CHART, ...set([...FROM_SECRETS, ...EXTRAS, ...MACHINES]));
+  const objects = parseAllDocuments(
+    await helm('template', CHART, ...set([...FROM_SECRETS, ...MACHINES, TARGET])),
+  );
   const { spec } = objects.map((each) => each.toJS()).find((each) => each?.kind === 'Deployment')
     .spec.template;
   expect(spec.containers).toMatchObject([
@@ -76,9 +93,12 @@ test('the chart lints, takes Temporal settings from Secrets, and refuses values 
       env: expect.arrayContaining([
         { name: 'TEMPORAL_API_KEY', valueFrom: { secretKeyRef: { name: 'key', key: 'api-key' } } },
       ]),
+      args: expect.arrayContaining(['--target-kubeconfig=/etc/theseus/target/kubeconfig']),
+      volumeMounts: [{ mountPath: '/etc/theseus/target' }, { mountPath: '/etc/temporal' }],
       securityContext: { readOnlyRootFilesystem: true },
     },
   ]);
+  expect(spec.volumes).toMatchObject([{ secret: { secretName: 'shoot' } }, { name: 'temporal-tls' }]);
   expect((await stage.tool('helm', 'template', CHART)).stderr).toContain('Set temporal.address');
   const misspelt = await stage.tool(
     'helm',
@@ -122,11 +142,73 @@ test("the service account alone rolls the nodes under the chart's own pods, and 
   const metrics = await (await fetch(`http://127.0.0.1:${served[1].containerPort}/metrics`)).text();
   expect(metrics).toContain('code="201"');
   expect(metrics).not.toContain('code="403"');
+  // The machine CRDs are installed, and the chart has that job off.
+  expect(worker.log().match(/not watching kinds/g)).toHaveLength(1);
+  expect(await stage.cli(['get'])).toMatchObject({ code: 0, stdout: expect.stringContaining('roll-') });
   await worker.stop();
 
   await helm('uninstall', 'theseus');
   expect((await stage.kube.get(NAMESPACES, { name: GATE.namespace })).status.phase).toBe('Active');
   expect(await stage.kube.find(CONFIG_MAPS, GATE)).toBeDefined();
+});
+
+test('the service account alone creates, rolls, forces and deletes a pool, and terminates one of its nodes', async () => {
+  const metricsPort = await freePort();
+  const values = [
+    ...[...TEMPORAL, ...MACHINES, `jobs.machines.allowProviderUrls={${stage.provider.url}}`],
+    ...[
+      'replicas=0',
+      'bindAddress=127.0.0.1',
+      `healthPort=${await freePort()}`,
+      `metrics.port=${metricsPort}`,
+    ],
+  ];
+  await install([...values, 'jobs.nodes.enabled=false']);
+  const { args } = (await stage.kube.get(DEPLOYMENTS, { namespace: 'ops', name: 'theseus' })).spec.template
+    .spec.containers[0];
+  expect(args).toContain(`--allow-provider-url=${stage.provider.url}`);
+  const { kubeconfig, allowed } = await serviceAccount();
+  await eventually(async () =>
+    expect(await allowed(['delete pods', 'create secrets kube-system'])).toHaveLength(2),
+  );
+  const worker = await stage.lab.startWorker(args.slice(1), { KUBECONFIG: kubeconfig });
+  await addClasses(stage.lab, { a: {}, b: {} });
+  const groups = new Set();
+  stage.provider.beforeBoot = async () => {
+    for (const { data } of await stage.tokens()) groups.add(atob(data['auth-extra-groups']));
+  };
+
+  const manifest = pool('2/1/0');
+  const keeper = await stage.settle(manifest);
+  expect([...groups]).toEqual(['system:bootstrappers:pool']);
+  await addApps(stage.lab, [{ name: 'web', replicas: 2 }]);
+  const next = withClass(manifest, 'b');
+  expect(await stage.cli(['plan', '-f', '-'], { input: JSON.stringify(next) })).toMatchObject({ code: 0 });
+  await stage.settle(next);
+
+  const [forced, terminated] = namesOf(await stage.machines('b'));
+  await stage.hold(forced);
+  const machine = { kind: 'Machine', metadata: { name: forced } };
+  await stage.edit(machine, { metadata: { labels: { 'force-deletion': 'True' } } });
+  await stage.remove(machine);
+  await stage.hasEvent(machine, 'RemovedByForce');
+  await eventually(async () => expect(await stage.stored(machine)).toBeUndefined());
+  await stage.setBudget(`on-${forced}`, { maxUnavailable: '100%' });
+  await keeper.reaches('Completed');
+
+  await install([...values, 'jobs.nodes.terminate=true']);
+  await eventually(async () =>
+    expect(await allowed(['create noderollouts.navarchos.pusher.com'])).toHaveLength(1),
+  );
+  await (await stage.start(rollout(byName(0, terminated), { afterDrain: 'Terminate' }))).ends('Completed');
+
+  expect(await stage.cli(['delete', keeper.target])).toMatchObject({ code: 0 });
+  expect([stage.provider.instances.size, await stage.tokens()]).toEqual([0, []]);
+  const metrics = await (await fetch(`http://127.0.0.1:${metricsPort}/metrics`)).text();
+  expect(metrics).toMatch(/resource="pods",.*verb="delete"/);
+  expect(metrics.match(/.*code="403".*/g)).toBeNull();
+  await worker.stop();
+  await helm('uninstall', 'theseus');
 });
 
 test('dangerous rights come only with their switches, and some never do', async () => {
@@ -170,5 +252,33 @@ test('dangerous rights come only with their switches, and some never do', async 
   await eventually(async () =>
     expect(await allowed(['patch nodes', 'list pods', 'delete nodes'])).toEqual([]),
   );
+
+  const forObjects = [
+    'delete machines.machine.sapcloud.io default',
+    'update machinesets.machine.sapcloud.io/finalizers default',
+    'create events ops',
+  ];
+  const forNodes = ['delete nodes', 'delete pods default'];
+  const forTokens = ['get secrets kube-system', 'create secrets kube-system'];
+  const forClasses = ['get secrets default'];
+  const neverGranted = [
+    'get secrets ops',
+    'list secrets default',
+    'list secrets kube-system',
+    'create secrets default',
+  ];
+  for (const [values, expected] of [
+    [['jobs.nodes.terminate=true'], [forObjects[0], 'delete nodes']],
+    [['jobs.machines.enabled=true'], [...forObjects, ...forNodes]],
+    [MACHINES, [...forObjects, ...forNodes, ...forTokens, ...forClasses]],
+    [
+      [...MACHINES, TARGET],
+      [...forObjects, ...forClasses],
+    ],
+  ]) {
+    await install([...TEMPORAL, ...values]);
+    const asked = [...forObjects, ...forNodes, ...forTokens, ...forClasses, ...neverGranted];
+    await eventually(async () => expect(await allowed(asked)).toEqual(expected));
+  }
   await helm('uninstall', 'theseus');
 });

@@ -1,5 +1,8 @@
 {{- $temporal := .Values.temporal }}
 {{- $tls := $temporal.tls }}
+{{- $hasCertificates := or $tls.caSecretName $tls.clientSecretName }}
+{{- $machines := .Values.jobs.machines }}
+{{- $hasTarget := and $machines.enabled $machines.targetKubeconfig.secretName }}
 {{- if not (or $temporal.address $temporal.existingSecret) }}
 {{- fail "Set temporal.address, or temporal.existingSecret to a Secret with the key TEMPORAL_ADDRESS." }}
 {{- end }}
@@ -75,6 +78,17 @@ spec:
             {{- if .Values.metrics.enabled }}
             - --metrics-address={{ .Values.bindAddress }}:{{ .Values.metrics.port }}
             {{- end }}
+            {{- if $machines.enabled }}
+            {{- range $machines.allowProviderUrls }}
+            - {{ printf "--allow-provider-url=%s" . | quote }}
+            {{- end }}
+            {{- range $machines.bootstrapTokens.groups }}
+            - {{ printf "--bootstrap-token-group=%s" . | quote }}
+            {{- end }}
+            {{- end }}
+            {{- if $hasTarget }}
+            - {{ printf "--target-kubeconfig=/etc/theseus/target/%s" $machines.targetKubeconfig.key | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -133,10 +147,23 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
-          {{- if or $tls.caSecretName $tls.clientSecretName }}
+          {{- if or $hasCertificates $hasTarget }}
           volumeMounts:
+            {{- if $hasTarget }}
+            - { name: target-kubeconfig, mountPath: /etc/theseus/target, readOnly: true }
+            {{- end }}
+            {{- if $hasCertificates }}
             - { name: temporal-tls, mountPath: /etc/temporal, readOnly: true }
+            {{- end }}
       volumes:
+        {{- if $hasTarget }}
+        # The whole Secret, since a kubeconfig may name files beside it.
+        - name: target-kubeconfig
+          secret:
+            secretName: {{ quote $machines.targetKubeconfig.secretName }}
+            defaultMode: 288 # 0440
+        {{- end }}
+        {{- if $hasCertificates }}
         - name: temporal-tls
           projected:
             defaultMode: 288 # 0440
@@ -151,4 +178,5 @@ spec:
                   name: {{ quote . }}
                   items: [{ key: tls.crt, path: tls.crt }, { key: tls.key, path: tls.key }]
               {{- end }}
+        {{- end }}
           {{- end }}

@@ -4,7 +4,7 @@
 rules:
   - apiGroups: ['']
     resources: [nodes]
-    verbs: [get, list, watch, patch{{ if .deleteNodes }}, delete{{ end }}]
+    verbs: [get, list, watch, patch{{ if or .deleteNodes .terminate }}, delete{{ end }}]
   - apiGroups: ['']
     resources: [pods]
     verbs: [list, watch]
@@ -30,6 +30,11 @@ rules:
   - apiGroups: [navarchos.pusher.com]
     resources: [noderollouts/status, nodereplacements/status]
     verbs: [patch]
+  {{- if .terminate }}
+  - apiGroups: [machine.sapcloud.io]
+    resources: [machines]
+    verbs: [get, list, delete]
+  {{- end }}
   {{- if .surgeWorkloads }}
   - apiGroups: [apps]
     resources: [deployments]
