@@ -38,15 +38,23 @@ export interface Reading {
 export interface ReadingRequest {
   ref: ObjectRef;
   knownUID?: string;
+  /** Saves reading the owner. */
+  isOwnerTrusted?: boolean;
 }
 
 /** An owner that is gone leaves the object to its own keeper, or nobody would lift its finalizer. */
-export async function ownerOf(scope: Scope, { metadata }: StoredObject): Promise<string | undefined> {
+export async function ownerOf(
+  scope: Scope,
+  { metadata }: StoredObject,
+  isTrusted = false,
+): Promise<string | undefined> {
   const controller = controllerOf(metadata);
   const kind = KEPT_KINDS.find((each) => each === controller?.kind);
   if (!controller || !kind) return undefined;
   const ref = { kind, namespace: metadata.namespace, name: controller.name };
-  return (await findObject(scope, ref))?.metadata.uid === controller.uid ? refText(ref) : undefined;
+  return isTrusted || (await findObject(scope, ref))?.metadata.uid === controller.uid
+    ? refText(ref)
+    : undefined;
 }
 
 function refusalOf(
@@ -79,12 +87,12 @@ function asStored({ apiVersion, kind, metadata, spec }: StoredObject): KeptManif
 /** Reads the object and, unless it has an owner or another driver, makes it this keeper's. */
 export function takeUp(
   scope: Scope,
-  { ref, knownUID }: ReadingRequest,
+  { ref, knownUID, isOwnerTrusted }: ReadingRequest,
 ): Promise<Reading & { stored?: StoredObject }> {
   return retryOnConflict(async () => {
     const found = await findObject(scope, ref);
     if (!found) return {};
-    const owner = await ownerOf(scope, found);
+    const owner = await ownerOf(scope, found, isOwnerTrusted);
     const refused = owner ? undefined : refusalOf(scope, ref, found);
     if (refused) return { refused };
     const stored = owner ? found : await claim(scope, ref, found);

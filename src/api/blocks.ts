@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { fields } from './fields.ts';
-import { type Named, namespacedMetadata } from './metadata.ts';
+import { namespacedMetadata } from './metadata-schema.ts';
+import type { Named } from './metadata.ts';
 
 /** A block in this namespace applies everywhere, cluster-scoped kinds included. */
 export const GLOBAL_BLOCK_NAMESPACE = 'rollout-blocks-global';

@@ -1,5 +1,3 @@
-import { z } from 'zod';
-
 const UNIT_MS = { ns: 1e-6, us: 1e-3, µs: 1e-3, ms: 1, s: 1e3, m: 6e4, h: 3.6e6 };
 const TERM = /(\d+(?:\.\d*)?|\.\d+)(ns|us|µs|ms|s|m|h)/g;
 const LONGEST_MS = 8760 * UNIT_MS.h;
@@ -22,7 +20,3 @@ export function milliseconds(text: string): number {
   if (parsed === undefined) throw new RangeError(`${JSON.stringify(text)} ${DURATION_HINT}`);
   return parsed;
 }
-
-export const durationSchema = z
-  .string({ error: DURATION_HINT })
-  .refine((text) => parseDuration(text) !== undefined, DURATION_HINT);

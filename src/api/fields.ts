@@ -1,5 +1,6 @@
 import { closest, distance } from 'fastest-levenshtein';
 import { z } from 'zod';
+import { DURATION_HINT, parseDuration } from './duration.ts';
 
 /** "Did you mean …?" when one of `known` is near, otherwise the whole list. */
 export function suggest(typed: string, known: readonly string[]): string {
@@ -51,3 +52,7 @@ export const labelValue = z
   );
 
 export const count = z.int32().min(0, 'must be 0 or more');
+
+export const durationSchema = z
+  .string({ error: DURATION_HINT })
+  .refine((text) => parseDuration(text) !== undefined, DURATION_HINT);

@@ -1,4 +1,11 @@
-import { z } from 'zod';
+import type { z } from 'zod';
+import type {
+  conditionSchema,
+  lastSignalSchema,
+  namedReasonSchema,
+  phaseSchema,
+  waitingForSchema,
+} from './status-schema.ts';
 
 /** Lists in a status hold at most this many entries, beside an exact count. */
 export const MOST_LISTED = 500;
@@ -69,66 +76,19 @@ export const ROUTINE_WAITS: readonly WaitReason[] = [
 /** While one of these is listed, nothing moves until someone acts. */
 export const NEEDS_A_PERSON: readonly WaitReason[] = ['Paused', 'Approval'];
 
-const timestamp = z.iso.datetime();
-
-const waitingForSchema = z.object({
-  object: z.string(),
-  reason: z.enum(WAIT_REASONS),
-  message: z.string(),
-  since: timestamp,
-});
 export type WaitingFor = z.infer<typeof waitingForSchema>;
 export type Wait = Omit<WaitingFor, 'since'>;
 
-const lastSignalSchema = z.object({
-  name: z.string(),
-  accepted: z.boolean(),
-  reason: z.string(),
-  time: timestamp,
-});
 export type LastSignal = z.infer<typeof lastSignalSchema>;
 
-export const conditionSchema = z.object({
-  type: z.string(),
-  status: z.enum(['True', 'False', 'Unknown']),
-  reason: z.string(),
-  message: z.string(),
-  lastUpdateTime: timestamp,
-  lastTransitionTime: timestamp,
-});
 export type Condition = z.infer<typeof conditionSchema>;
 
-export const phaseSchema = z.enum(['New', 'InProgress', 'Completed', 'Failed', 'Cancelled']);
 export type Phase = z.infer<typeof phaseSchema>;
 export type FinalPhase = Exclude<Phase, 'New' | 'InProgress'>;
 
 export function isFinal(phase: Phase): phase is FinalPhase {
   return phase !== 'New' && phase !== 'InProgress';
 }
-
-const actorStatusShape = {
-  observedGeneration: z.int().optional(),
-  /** Which installation acts on the object, and through which workflow. */
-  driver: z
-    .object({ installation: z.string(), installationId: z.string(), workflowId: z.string() })
-    .optional(),
-  message: z.string().optional(),
-  waitingFor: z.array(waitingForSchema),
-  lastSignal: lastSignalSchema.optional(),
-};
-
-export const drivenStatusShape = {
-  phase: phaseSchema,
-  ...actorStatusShape,
-  completionTimestamp: timestamp.optional(),
-  conditions: z.array(conditionSchema),
-};
-
-export const keptStatusShape = {
-  ...actorStatusShape,
-  /** By the `pause` control. It is stored so that it outlasts a terminated keeper. */
-  paused: z.boolean().optional(),
-};
 
 /** The last message of a keeper whose object has been deleted. */
 export const GONE = 'It is gone.';
@@ -142,7 +102,6 @@ export interface Notice {
   key: string;
 }
 
-export const namedReasonSchema = z.object({ name: z.string(), reason: z.string() });
 export type NamedReason = z.infer<typeof namedReasonSchema>;
 
 /** Kubernetes timestamps have whole seconds. */

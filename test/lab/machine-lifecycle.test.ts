@@ -75,7 +75,7 @@ test('a machine goes through Pending, Available and Running, with a token that l
   }
 });
 
-test('a creation that the provider fails is CrashLoopBackOff, and resume or a new apply tries it again at once', async () => {
+test('a creation that the provider fails is CrashLoopBackOff, fails the pool the third time, and is tried at once on resume', async () => {
   stage.provider.beforeEffect = ({ method }) => (method === 'PUT' ? 507 : undefined);
   const keeper = await stage.start(pool('1'));
   await keeper.waitsFor('ProviderError');
@@ -84,16 +84,10 @@ test('a creation that the provider fails is CrashLoopBackOff, and resume or a ne
     currentStatus: { phase: 'CrashLoopBackOff' },
     lastOperation: { errorCode: 'ResourceExhausted' },
   });
-  for (const failedCreations of [2, 3]) {
-    await keeper.apply();
-    await eventually(async () =>
-      expect((await statusOf(machine)).failedCreations).toBeGreaterThanOrEqual(failedCreations),
-    );
-  }
   expect((await keeper.reaches('Failed')).message).toMatch(/creations failed in a row/);
   stage.provider.beforeEffect = undefined;
   expect(await keeper.signal('resume')).toMatchObject({ accepted: true });
-  await eventually(async () => expect((await keeper.status()).phase).toBe('Completed'));
+  await keeper.reaches('Completed');
   expect(namesOf(await stage.machines())).toEqual([machine.metadata.name]);
 });
 
@@ -289,7 +283,7 @@ test('a machine whose node has been dead for five minutes goes without a drain, 
   const lastTransitionTime = new Date(Date.now() - 299_000).toISOString().replace(/\.\d+/, '');
   const conditions = [{ type: 'Ready', status: 'Unknown', lastTransitionTime }];
   await stage.kube.patch(NODES, { name: nodeName, subresource: 'status' }, { status: { conditions } });
-  await eventually(async () => expect(await stage.stored(machine)).toBeUndefined(), 30_000);
+  await goes(machine);
   expect(podsAtDeletion).toBe(1);
   expect(await stage.kube.list(VOLUME_ATTACHMENTS)).toEqual([]);
   await eventually(() => expect(stage.lab.kubelets.pods.by('node', nodeName)).toEqual([]));
@@ -367,4 +361,28 @@ test('a Machine without an owner is created, watched and removed by its own keep
     stdout: expect.stringContaining('It is gone'),
   });
   expect([stage.provider.instances.size, await stage.kube.list(NODES)]).toEqual([0, []]);
+});
+
+test('a node that is uncordoned while its provider is away is drained again, and a foreign finalizer is named', async () => {
+  const keeper = await stage.settle(pool('1'));
+  const [machine] = await stage.machines();
+  const { name, finalizers } = machine.metadata;
+  await stage.edit(machine, { metadata: { finalizers: [...finalizers, 'example.com/backup'] } });
+  const cordonedAtDeletion = [];
+  let isAway = true;
+  stage.provider.beforeEffect = ({ method }) => {
+    if (method !== 'DELETE') return undefined;
+    if (isAway) return 503;
+    cordonedAtDeletion.push(stage.lab.kubelets.nodes.get(name).spec.unschedulable);
+  };
+  await stage.remove(machine);
+  await keeper.waitsFor('ProviderError');
+  await stage.patchNode(name, { spec: { unschedulable: null } });
+  await eventually(async () => expect(await stage.cordoned()).toEqual([name]));
+  isAway = false;
+  expect((await keeper.waitsFor('Finalizer')).message).toContain('example.com/backup');
+  await stage.roundTrip();
+  expect(cordonedAtDeletion).toEqual([true]);
+  await stage.edit(machine, { metadata: { finalizers: null } });
+  await keeper.reaches('Completed');
 });

@@ -149,6 +149,12 @@ describe("a machine's drain at the gate", () => {
     expect([decision.admitted, reasons(decision)]).toEqual([['uid-b'], ['NodeBusy']]);
   });
 
+  test('does not let a rollout that waits for its node hold back a later one', () => {
+    const gate = draining(gateOf('one', 'two'), a);
+    gate.ask('one', [a], { limit: 3 });
+    expect(gate.ask('two', [b], { limit: 3 }).admitted).toEqual(['uid-b']);
+  });
+
   test('counts once when a rollout holds its node', () => {
     const gate = gateOf('one');
     gate.ask('one', [a]);

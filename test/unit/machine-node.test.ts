@@ -186,7 +186,13 @@ describe('removal', () => {
 
   test.each([
     ['at once with the label', machine({ metadata: { labels: { [LABEL.force]: 'True' } } }), node('n'), 0],
-    ['at once for a failed machine whose node is dead', inPhase('Failed'), dead, 0],
+    [
+      'after a shorter healthTimeout once it has failed',
+      inPhase('Failed', { healthTimeout: '1m' }),
+      dead,
+      BORN + 61 * MINUTE,
+    ],
+    ['after five minutes at most once it has failed', inPhase('Failed'), dead, BORN + 65 * MINUTE],
     ['once the node has been dead for five minutes', machine(), dead, BORN + 65 * MINUTE],
   ])('is forced %s', (_, subject, seen, at) => {
     expect(forcedRemoval(subject, seen).at).toBe(at);

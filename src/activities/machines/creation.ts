@@ -78,7 +78,10 @@ export interface CreationError {
 }
 
 /** Returns what went wrong at the provider or with the class. The workflow decides when to try again. */
-export async function createInstance(scope: Scope, task: MachineTask): Promise<CreationError | null> {
+export async function createInstance(
+  scope: Scope,
+  task: MachineTask & { isAfresh: boolean },
+): Promise<CreationError | null> {
   const machine = await readMachine(scope.kube, task);
   if (!machine || !isAwaitingInstance(machine)) return null;
   // What the provider has answered is recorded even if the workflow has moved on meanwhile.
@@ -101,7 +104,7 @@ export async function createInstance(scope: Scope, task: MachineTask): Promise<C
   } catch (error) {
     if (!(error instanceof ProviderError || error instanceof ClassUnusable)) throw error;
     const code = error instanceof ProviderError ? error.code : CLASS_UNUSABLE;
-    const count = (machine.status?.failedCreations ?? 0) + 1;
+    const count = 1 + (task.isAfresh ? 0 : (machine.status?.failedCreations ?? 0));
     const failed = entering(
       'CrashLoopBackOff',
       operation('Create', 'Failed', error.message, code),

@@ -156,20 +156,23 @@ function doubtEndsAt(machine: StoredMachine, { lagMs }: Provider): number {
   return machine.spec.providerID ? phaseSince(machine) + lagMs : 0;
 }
 
-/** Has the provider delete the instance, and asks after it until it is gone. Providers have no watch. */
-export function deleteInstance(scope: Scope, task: MachineTask): Promise<Looked<null>> {
+/**
+ * Has the provider delete the instance, and asks after it until it is gone. Providers have no watch.
+ * While a provider is away, the node can join or be uncordoned, and then needs its drain again.
+ */
+export function deleteInstance(scope: Scope, task: MachineTask): Promise<Looked<'gone' | 'uncordoned'>> {
   let isRequested = false;
-  const look = async (): Promise<Looked<null>> => {
+  const look = async (): Promise<Looked<'gone' | 'uncordoned'>> => {
     const machine = await readMachine(scope.kube, task);
     const provider = machine && (await providerOf(scope, machine));
-    if (!machine || !provider) return { done: null };
+    if (!machine || !provider) return { done: 'gone' };
     const identity = identityOf(scope, machine);
     const find = async (): Promise<Instance | undefined> => {
       const instance = await provider.find(identity);
       if (instance) await noteInstance(scope, machine, instance);
       return instance;
     };
-    const waits = (message: string): Looked<null> => ({
+    const waits = (message: string): Looked<'gone' | 'uncordoned'> => ({
       waits: [{ object: machineText(machine), reason: 'InstanceStopping', message }],
     });
     // One that has had a node is old enough for every read to show it.
@@ -177,13 +180,17 @@ export function deleteInstance(scope: Scope, task: MachineTask): Promise<Looked<
     if (!isKnown)
       return Date.now() < doubtEndsAt(machine, provider)
         ? waits('may have an instance that the provider does not show yet')
-        : { done: null };
-    if (!isRequested) await provider.delete(identity);
+        : { done: 'gone' };
+    if (!isRequested) {
+      const node = await readNodeOf((await inNodeCluster(scope, task.nodeCluster)).kube, machine);
+      if (node && !node.unschedulable) return { done: 'uncordoned' };
+      await provider.delete(identity);
+    }
     isRequested = true;
     const instance = await find();
     return instance
       ? waits(`has an instance, ${instance.providerID}, that is still shutting down`)
-      : { done: null };
+      : { done: 'gone' };
   };
   return waitUntil(scope, { sources: [], look: paced(look) });
 }

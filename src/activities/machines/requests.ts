@@ -38,7 +38,13 @@ export async function checkClass(scope: Scope, manifest: MachineClass): Promise<
       `${refText(ref)} has machines, which another provider could not delete. Give the new class its own name.`,
       FAILURE.invalid,
     );
-  return `No machine will be replaced: its ${counted(machines.length, 'machine')} stay as they are, and only new ones get the change. To roll a pool, give it a class with another name.`;
+  const urlOf = (object: object): unknown =>
+    (bodyOf(object).providerSpec as { url?: unknown } | undefined)?.url;
+  const moved =
+    urlOf(stored) === urlOf(manifest)
+      ? ''
+      : ' The new url must know their instances, or they will never be deleted.';
+  return `No machine will be replaced: its ${counted(machines.length, 'machine')} stay as they are, and only new ones get the change.${moved} To roll a pool, give it a class with another name.`;
 }
 
 /** Throws the refusal that applying the manifest would meet. */
@@ -53,10 +59,11 @@ export async function checkKept(scope: Scope, manifest: KeptManifest): Promise<v
   if (stored.metadata.deletionTimestamp)
     throw refusal(`${refText(ref)} is being deleted. Apply it once it is gone.`);
   if (manifest.kind !== 'Machine') return;
-  const { class: was, providerID } = (stored as StoredMachine).spec;
+  const { spec, status } = stored as StoredMachine;
+  const { class: was, providerID } = spec;
   const isOther =
     was?.name !== manifest.spec.class.name || (manifest.spec.providerID ?? providerID) !== providerID;
-  if (providerID && isOther)
+  if ((providerID ?? status?.creationInDoubt) && isOther)
     throw refusal(
       `${refText(ref)} has an instance, so its class and providerID cannot change. Create another.`,
       FAILURE.invalid,

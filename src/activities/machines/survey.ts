@@ -6,6 +6,7 @@ import type { PoolManifest, PoolStatus, StoredSet } from '../../api/machines/poo
 import type { Wait } from '../../api/status.ts';
 import { blockWaits } from '../../rules/blocks.ts';
 import {
+  type Force,
   forcedRemoval,
   healthWrite,
   verdictDueAt,
@@ -61,6 +62,16 @@ async function sightOf(
   return (machine) => seen.get(machine);
 }
 
+/** For machines that are adopted with no cluster on record. Repair would delete them all, and drain none. */
+function requireSomeNode(machines: StoredMachine[], nodeOf: PoolView['nodeOf'], nodeCluster: string): void {
+  const running = machines.filter((machine) => phaseOf(machine) === 'Running');
+  if (running.length === 0 || machines.some(nodeOf)) return;
+  throw new Error(
+    'none of its running machines has a node where this worker looks for them. ' +
+      `Check --target-kubeconfig. If the nodes are truly gone, set status.nodeCluster to ${nodeCluster}`,
+  );
+}
+
 interface Classes {
   classProblems: Map<string, Wait>;
   /** Of the usable ones, by name. */
@@ -109,6 +120,7 @@ export async function viewPool(
     sightOf(nodes, own.flatMap(membersOf)),
     checkClasses(scope, namespace, names),
   ]);
+  if (!nodeCluster) requireSomeNode(own.flatMap(membersOf), nodeOf, nodes.nodeCluster);
   const waits = blockWaits(blocks, pool.metadata);
   const view = {
     pool,
@@ -161,7 +173,9 @@ export interface MachineSight {
   status: Partial<MachineStatus>;
   nodeCluster: string;
   hasJoined: boolean;
-  force?: { at: number; reason: string };
+  /** Why it goes by force now, or else when it will. */
+  force?: Force;
+  forceAt?: number;
   waits: Wait[];
   /** For one that has no owner, what a pool would see to, and when its health verdict is due. */
   upkeep: Write[];
@@ -202,11 +216,14 @@ export async function surveyMachine(
     request.nodeCluster ?? machine.status?.nodeCluster,
   );
   const node = await readNodeOf(kube, machine);
+  const force = isDeleting(machine) ? forcedRemoval(machine, node) : undefined;
+  if (!(request.nodeCluster ?? machine.status?.nodeCluster))
+    requireSomeNode([machine], () => node, nodeCluster);
   const isAlone = !reading.kept?.owner && !isDeleting(machine);
   const seen = {
     ...{ status: machine.status ?? {}, nodeCluster },
     hasJoined: phaseOf(machine) === 'Available' && !whyNotJoined(machine, node),
-    force: isDeleting(machine) ? forcedRemoval(machine, node) : undefined,
+    ...(force && force.at <= Date.now() ? { force } : { forceAt: force?.at }),
     waits: phaseWaits({
       machine,
       node,

@@ -2,7 +2,7 @@ import type { Wait } from '../../api/status.ts';
 import { unless } from '../../kube/errors.ts';
 import { NODES } from '../../kube/resources.ts';
 import { isOrphan } from '../../rules/machines/orphans.ts';
-import { isSameInstance } from '../../rules/machines/provider-id.ts';
+import { areComparable, isSameInstance } from '../../rules/machines/provider-id.ts';
 import { toNode } from '../../rules/nodes/node.ts';
 import { isLive } from '../../rules/nodes/pod.ts';
 import { stays } from '../../rules/nodes/pod-fate.ts';
@@ -28,13 +28,15 @@ async function sweepOne(
   const { providerID, nodeName, name } = instance;
   const raw = nodeName ? await kube.find(NODES, { name: nodeName }) : undefined;
   const named = raw && toNode(raw);
-  const node = named && isSameInstance(named.providerID ?? providerID, providerID) ? named : undefined;
+  const theirs = named?.providerID ?? '';
+  const isCertain = areComparable(theirs, providerID);
+  const node = isCertain && !isSameInstance(theirs, providerID) ? undefined : named;
   if (node?.ready && (await listPodsOn(kube, node)).some((pod) => isLive(pod) && !stays(pod))) {
     const message = `runs pods on ${providerID}, an instance of ours that has no Machine. Drain it, and it is swept`;
     return [{ object: `node/${nodeName}`, reason: 'OrphanInUse', message }];
   }
   await remove();
-  if (node?.providerID)
+  if (node && isCertain)
     await unless(kube.delete(NODES, { name: nodeName }, { preconditions: { uid: node.uid } }), 409);
   const message = `Deleted the instance ${providerID} of ${name}, which has no Machine.`;
   await recordNotices(scope, {

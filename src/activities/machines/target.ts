@@ -30,7 +30,7 @@ export async function inNodeCluster(
   if (expected && expected !== nodeCluster) {
     throw new Error(
       `its nodes are in the cluster with the UID ${expected}, and this worker looks for them at ` +
-        `${target.kube.connection.server} (UID ${nodeCluster}). Check --target-kubeconfig`,
+        `${target.kube.connection.server} (UID ${nodeCluster}). Check --target-kubeconfig. If this worker is right, set status.nodeCluster to its UID`,
     );
   }
   return { ...scope, kube: target.kube.until(scope.signal), watches: target.watches, nodeCluster };

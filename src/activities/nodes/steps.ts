@@ -8,7 +8,7 @@ import { retryOnConflict } from '../../kube/errors.ts';
 import { NODES } from '../../kube/resources.ts';
 import { controlPlaneRefusal } from '../../rules/nodes/gate.ts';
 import type { Workload } from '../../rules/nodes/health.ts';
-import { type Inventory } from '../../rules/nodes/inventory.ts';
+import type { Inventory } from '../../rules/nodes/inventory.ts';
 import * as marks from '../../rules/nodes/marks.ts';
 import { type Node, sameNode } from '../../rules/nodes/node.ts';
 import { isFinished, type Pod, podText } from '../../rules/nodes/pod.ts';

@@ -1,6 +1,6 @@
 // What rollouts do with their objects in the cluster.
 import pLimit from 'p-limit';
-import { type ObjectRef } from '../../api/kinds.ts';
+import type { ObjectRef } from '../../api/kinds.ts';
 import { FAILURE } from '../../api/messages.ts';
 import { SELECTION_LABEL } from '../../api/metadata.ts';
 import type { Driver } from '../../api/nodes/coordination.ts';

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { fields, namespaceName, objectName } from '../fields.ts';
-import { type Named, namespacedMetadata } from '../metadata.ts';
+import { namespacedMetadata } from '../metadata-schema.ts';
+import type { Named } from '../metadata.ts';
 import { MACHINE_API } from './names.ts';
 import { awsSpecSchema, webhookSpecSchema } from './provider-specs.ts';
 

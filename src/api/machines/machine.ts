@@ -1,9 +1,10 @@
 import { z } from 'zod';
-import { durationSchema } from '../duration.ts';
-import { count, fields, labelKey, labelValue, objectName } from '../fields.ts';
+import { count, durationSchema, fields, labelKey, labelValue, objectName } from '../fields.ts';
 import type { KubeObject } from '../kubernetes.ts';
-import { type Named, namespacedMetadata } from '../metadata.ts';
-import { keptStatusShape, type Phase } from '../status.ts';
+import { namespacedMetadata } from '../metadata-schema.ts';
+import type { Named } from '../metadata.ts';
+import { keptStatusShape } from '../status-schema.ts';
+import type { Phase } from '../status.ts';
 import { ANNOTATION, MACHINE_API } from './names.ts';
 
 export const DRAIN_ANNOTATIONS = { [ANNOTATION.onDrainTimeout]: z.enum(['Force', 'Wait']) };

@@ -39,3 +39,6 @@ export const OUTDATED_TAINT = {
   value: 'True',
   effect: 'PreferNoSchedule',
 } as const;
+
+/** `eu-west-1`, `us-gov-east-1`, `eusc-de-east-1`. The SDK puts it into a host name. */
+export const AWS_REGION = '[a-z]{2,4}(?:-[a-z]+){1,2}-\\d{1,2}';

@@ -3,9 +3,10 @@ import { z } from 'zod';
 import { count, fields } from '../fields.ts';
 import type { KubeObject } from '../kubernetes.ts';
 import { matches } from '../labels.ts';
-import { BOOLEAN, type Named, namespacedMetadata } from '../metadata.ts';
+import { BOOLEAN, namespacedMetadata } from '../metadata-schema.ts';
+import type { Named } from '../metadata.ts';
 import { labelSelectorShape } from '../selector.ts';
-import { conditionSchema, keptStatusShape, namedReasonSchema, phaseSchema } from '../status.ts';
+import { conditionSchema, keptStatusShape, namedReasonSchema, phaseSchema } from '../status-schema.ts';
 import {
   DRAIN_ANNOTATIONS,
   lastOperationSchema,

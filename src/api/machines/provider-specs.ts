@@ -1,8 +1,6 @@
 import { z } from 'zod';
 import { fields } from '../fields.ts';
-
-/** `eu-west-1`, `us-gov-east-1`, `eusc-de-east-1`. The SDK puts it into a host name. */
-export const AWS_REGION = '[a-z]{2,4}(?:-[a-z]+){1,2}-\\d{1,2}';
+import { AWS_REGION } from './names.ts';
 
 /** Stands for the image's root device, whatever the image calls it. */
 export const ROOT_DEVICE = '/root';

@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import { fields, objectName } from '../fields.ts';
 import { apiVersionOf } from '../kinds.ts';
-import { metadataSchema, type Named } from '../metadata.ts';
-import { drivenStatusShape, namedReasonSchema } from '../status.ts';
+import { metadataSchema } from '../metadata-schema.ts';
+import type { Named } from '../metadata.ts';
+import { drivenStatusShape, namedReasonSchema } from '../status-schema.ts';
 
 export const replacementSpecSchema = fields({
   priority: z.int32().optional().describe('Higher goes first. The default is 0.'),

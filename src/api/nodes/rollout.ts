@@ -1,11 +1,12 @@
 import { z } from 'zod';
 import { fields, objectName } from '../fields.ts';
 import { apiVersionOf } from '../kinds.ts';
-import { metadataSchema, type Named } from '../metadata.ts';
+import { metadataSchema } from '../metadata-schema.ts';
+import type { Named } from '../metadata.ts';
 import { labelSelectorShape } from '../selector.ts';
-import { drivenStatusShape, namedReasonSchema } from '../status.ts';
+import { drivenStatusShape, namedReasonSchema } from '../status-schema.ts';
 import { replacementSpecSchema, stepSchema } from './replacement.ts';
-import { strategySchema } from './strategy.ts';
+import { strategySchema } from './strategy-schema.ts';
 
 const nodeSelector = fields({ ...labelSelectorShape, replacement: replacementSpecSchema.optional() }).refine(
   (selector) => selector.matchLabels ?? selector.matchExpressions?.length,

@@ -17,7 +17,7 @@ const STARTUP_TAINTS = [
 ];
 
 /** A node that has been out for this long is not drained: its kubelet would never confirm. */
-const DEAD_AFTER_MS = 5 * 60_000;
+const DEAD_AFTER = '5m';
 
 /** Reads on from the machine's name. */
 export function whyUnhealthy(machine: StoredMachine, node: Node | undefined): string | undefined {
@@ -77,16 +77,26 @@ export function verdictWrite(machine: StoredMachine, problem: string, now: numbe
   };
 }
 
+export interface Force {
+  at: number;
+  reason: string;
+  isForDeadNode?: true;
+}
+
 /** From when a deleted machine goes without a drain, and why. `drainTimeout` is its workflow's timer. */
-export function forcedRemoval(
-  machine: StoredMachine,
-  node: Node | undefined,
-): { at: number; reason: string } | undefined {
+export function forcedRemoval(machine: StoredMachine, node: Node | undefined): Force | undefined {
   if (machine.metadata.labels?.[LABEL.force]?.toLowerCase() === 'true')
     return { at: 0, reason: `it has the label ${LABEL.force}` };
   if (!node || node.ready) return undefined;
-  if (hasFailed(machine)) return { at: 0, reason: 'it has failed, and its node is not Ready' };
-  const since = node.conditions.find(({ type }) => type === 'Ready')?.lastTransitionTime;
-  const at = (Date.parse(since ?? '') || node.createdAt) + DEAD_AFTER_MS;
-  return { at, reason: 'its node has not been Ready for 5 minutes' };
+  const since =
+    Date.parse(node.conditions.find(({ type }) => type === 'Ready')?.lastTransitionTime ?? '') ||
+    node.createdAt;
+  const healthTimeout = timeoutOf(machine, 'healthTimeout');
+  const length =
+    hasFailed(machine) && milliseconds(healthTimeout) < milliseconds(DEAD_AFTER) ? healthTimeout : DEAD_AFTER;
+  return {
+    at: since + milliseconds(length),
+    reason: `its node has not been Ready for ${length}`,
+    isForDeadNode: true,
+  };
 }

@@ -11,7 +11,7 @@ import { ANNOTATION, LABEL } from '../../api/machines/names.ts';
 import { timestampOf } from '../../api/status.ts';
 import type { Node } from '../nodes/node.ts';
 import { shorten } from '../text.ts';
-import { isSameInstance } from './provider-id.ts';
+import { areComparable, isSameInstance } from './provider-id.ts';
 
 const DEFAULT_TIMEOUTS = { creationTimeout: '20m', healthTimeout: '10m', drainTimeout: '2h' };
 export const DEFAULT_EVICT_RETRIES = 360;
@@ -65,7 +65,8 @@ export function nodeNameOf({ metadata, status }: StoredMachine): string | undefi
 
 /** Node names come back, as private addresses do, so the name alone does not make a node this machine's. */
 export function isNodeOf({ metadata, spec }: StoredMachine, node: Node): boolean {
-  if (node.providerID && spec.providerID) return isSameInstance(node.providerID, spec.providerID);
+  if (node.providerID && spec.providerID && areComparable(node.providerID, spec.providerID))
+    return isSameInstance(node.providerID, spec.providerID);
   const claimed = node.labels[LABEL.machineName];
   if (claimed) return claimed === metadata.name;
   return node.createdAt >= Date.parse(metadata.creationTimestamp ?? '') - CLOCK_SKEW_MS;

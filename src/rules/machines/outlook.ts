@@ -1,6 +1,7 @@
 // How a machine stands, in the words of a status.
 import { refText } from '../../api/kinds.ts';
 import type { LastOperation, MachineStatus, StoredMachine } from '../../api/machines/machine.ts';
+import { GARDENER_FINALIZERS } from '../../api/machines/names.ts';
 import type { MachineSummary } from '../../api/machines/pools.ts';
 import { type Phase, timestampOf, type Wait } from '../../api/status.ts';
 import { shorten } from '../text.ts';
@@ -54,8 +55,14 @@ function creationWait({ machine, node }: Pick<Member, 'machine' | 'node'>): Omit
       ? 'is being created'
       : node
         ? (whyNotJoined(machine, node) ?? 'is joining')
-        : 'is at the provider, and no node has registered';
+        : 'is at the provider, and no node of its instance has registered';
   return { reason: 'MachineJoining', message: `${state}. ${limit}` };
+}
+
+function removalWait({ metadata: { finalizers = [] } }: StoredMachine): Omit<Wait, 'object'> {
+  return finalizers.some((finalizer) => GARDENER_FINALIZERS.includes(finalizer))
+    ? { reason: 'MachineLeaving', message: 'is being drained and removed' }
+    : { reason: 'Finalizer', message: `is kept by the finalizers of others: ${finalizers.join(', ')}` };
 }
 
 /** What follows from its phase. Its workflow publishes the rest, such as what holds up its drain. */
@@ -64,8 +71,7 @@ export function phaseWaits(member: Pick<Member, 'machine' | 'node'> & Partial<Me
   const object = machineText(machine);
   const step = stepOf(machine);
   if (step === 'Failed') return [];
-  if (step === 'Terminating')
-    return [{ object, reason: 'MachineLeaving', message: 'is being drained and removed' }];
+  if (step === 'Terminating') return [{ object, ...removalWait(machine) }];
   if (step !== 'Running' && step !== 'Unknown') return [{ object, ...creationWait(member) }];
   if (problem) {
     const fate = machine.spec.disableHealthTimeout

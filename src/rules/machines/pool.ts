@@ -8,7 +8,7 @@ import { busy, leavers, MOST_WRITES, newcomers, type Sized } from './headcount.t
 import { forcedRemoval, healthWrite, whyNotJoined } from './health.ts';
 import { type Intent, intentOf, type PoolView } from './intent.ts';
 import type { Limits } from './limits.ts';
-import { hasFailed, hasJoined, isDeleting, neverForces, timeoutOf } from './machine.ts';
+import { hasFailed, hasJoined, isDeleting, neverForces, phaseOf, timeoutOf } from './machine.ts';
 import { nodePatch } from './node-template.ts';
 import { patching, releasePatch } from './ownership.ts';
 import { type Repair, repairOf } from './repair.ts';
@@ -87,7 +87,10 @@ function cueOf({ machine, node }: Member): string {
         neverForces(machine.metadata),
         forcedRemoval(machine, node)?.at,
       ]
-    : [timeoutOf(machine, 'creationTimeout'), whyNotJoined(machine, node) === undefined];
+    : [
+        timeoutOf(machine, 'creationTimeout'),
+        phaseOf(machine) === 'Available' && !whyNotJoined(machine, node),
+      ];
   return cue.join();
 }
 

@@ -163,8 +163,7 @@ export function creationFailure(
   { timedOut, freshSince }: Progress,
   { creations: { refused } }: Facts,
 ): string | undefined {
-  // A timestamp has lost up to a second.
-  const recent = refused && refused.at + 999 >= freshSince ? refused : undefined;
+  const recent = refused && refused.at >= freshSince ? refused : undefined;
   const count = timedOut.length + (recent?.count ?? 0);
   if (count < FAILURES_IN_A_ROW) return undefined;
   return `${count} creations failed in a row. The last was ${(recent ?? timedOut.at(-1))?.message}`;

@@ -1,4 +1,4 @@
-import { AWS_REGION } from '../../api/machines/provider-specs.ts';
+import { AWS_REGION } from '../../api/machines/names.ts';
 
 /**
  * Gardener writes a region and Kubernetes a zone, whose name starts with its region's: `us-east-1a`,
@@ -15,4 +15,9 @@ export function parseAwsID(providerID: string): { region: string; instanceID: st
 export function isSameInstance(a: string, b: string): boolean {
   const instanceID = parseAwsID(a)?.instanceID;
   return a === b || (instanceID !== undefined && instanceID === parseAwsID(b)?.instanceID);
+}
+
+/** A kubelet may name its instance in a scheme of its own, such as `k3s://`, which then says nothing either way. */
+export function areComparable(a: string, b: string): boolean {
+  return a.split('://')[0] === b.split('://')[0];
 }

@@ -1,6 +1,6 @@
 import { refOf, refText } from '../../api/kinds.ts';
 import { ANNOTATION } from '../../api/machines/names.ts';
-import type { Wait } from '../../api/status.ts';
+import type { Wait, WaitReason } from '../../api/status.ts';
 import { mostPressing } from '../status.ts';
 import { byName, counted } from '../text.ts';
 import { countsOf, creationsOf, type Facts, frozenCondition, MOST_FAILED, type Revision } from './facts.ts';
@@ -8,7 +8,7 @@ import { countOf, type Group, type Member } from './groups.ts';
 import type { Sized } from './headcount.ts';
 import type { Intent, PoolView } from './intent.ts';
 import { hasFailed, isDeleting } from './machine.ts';
-import { failedSummaries, stepOf, waitsOf } from './outlook.ts';
+import { failedSummaries, phaseWaits, stepOf, waitsOf } from './outlook.ts';
 import { nextRevision, previousOf, revisionOf } from './revisions.ts';
 import { sum } from './sizing.ts';
 import { classOf, templateHash } from './templates.ts';
@@ -49,11 +49,22 @@ function isRollingBack({ manifest }: PoolView): boolean {
   return manifest?.kind === 'MachineDeployment' && manifest.spec.rollbackTo !== undefined;
 }
 
-function isStillEvicting({ machine }: Member): boolean {
-  const hasStopped = machine.status?.waitingFor?.some(
-    ({ reason }) => reason === 'Paused' || reason === 'Suspended',
+/** With one of these, a deleted machine has stopped its drain, or is past it. */
+const NOT_EVICTING: WaitReason[] = [
+  'Paused',
+  'Suspended',
+  'InstanceStopping',
+  'ProviderError',
+  'ClassUnusable',
+  'Finalizer',
+];
+
+function isStillEvicting(member: Member): boolean {
+  const { machine } = member;
+  if (!isDeleting(machine) || hasFailed(machine)) return false;
+  return ![...(machine.status?.waitingFor ?? []), ...phaseWaits(member)].some(({ reason }) =>
+    NOT_EVICTING.includes(reason),
   );
-  return isDeleting(machine) && !hasFailed(machine) && !hasStopped;
 }
 
 /**

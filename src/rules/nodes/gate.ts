@@ -120,10 +120,11 @@ function holders(held: (NodeEntry | DrainEntry)[], gate: Gate, me: RolloutEntry)
   return foreign ? `${list}. If that installation is gone for good: theseus unlock ${foreign.name}` : list;
 }
 
-function isReady(claim: Claim, { nodes }: Gate): boolean {
+function isReady(claim: Claim, gate: Gate): boolean {
+  const { nodes } = gate;
   if (claim.controlPlane && nodes.some((node) => node.controlPlane)) return false;
   if (nodes.filter((node) => node.stranded).length >= claim.limit) return false;
-  return claim.nodes.some((uid) => !nodes.some((node) => node.uid === uid));
+  return claim.nodes.some((uid) => !inProgress(gate).some((node) => node.uid === uid));
 }
 
 function rivalAhead(mine: Claim, gate: Gate, me: RolloutEntry): Refusal | undefined {
@@ -263,7 +264,11 @@ export function decideGate(
   const queued = candidates
     .filter((node) => holder(node.uid) !== me.runId && !controlPlaneRefusal(node, controlPlane))
     .map(({ uid }) => uid);
-  claim.nodes = [...queued.filter((uid) => !holder(uid)), ...queued.filter(holder)].slice(0, 8);
+  const busy = new Set(inProgress(gate).map(({ uid }) => uid));
+  claim.nodes = [...queued.filter((uid) => !busy.has(uid)), ...queued.filter((uid) => busy.has(uid))].slice(
+    0,
+    8,
+  );
   const atBest: Gate = { rollouts: [], nodes: gate.nodes.filter(({ stranded }) => stranded) };
   decision.isStuck = candidates.every((node) => refusal(node, claim, atBest, me));
   return decision;

@@ -12,10 +12,13 @@ function backoffMs({ code, count }: CreationError): number {
 }
 
 async function provision(run: MachineRun, task: MachineTask): Promise<void> {
-  while (phaseOf(run.machine) !== 'Available') {
+  for (let last = run.retry; phaseOf(run.machine) !== 'Available';) {
     const { retry } = run;
-    const error = await run.calls.irreversible('Create the instance', (a) => a.createInstance(task));
-    run.keeper.wake();
+    const error = await run.calls.irreversible('Create the instance', (a) =>
+      a.createInstance({ ...task, isAfresh: retry !== last }),
+    );
+    last = retry;
+    // A pool, or the bridge for a machine without one, wakes it when there is news.
     if (!error) return;
     await condition(() => run.retry !== retry, backoffMs(error), {
       summary: `Try again after ${error.code}`,

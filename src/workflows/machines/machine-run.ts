@@ -28,6 +28,8 @@ export interface MachineState extends KeeperState, Partial<Assignment> {
   seenSince: number;
   creation: Clock;
   drain: Clock;
+  /** It has been removed, and only someone else's finalizer keeps the Machine. */
+  removedUID?: string;
 }
 
 type Job = (run: MachineRun, task: MachineTask) => Promise<void>;
@@ -40,6 +42,9 @@ export class MachineRun implements Charge {
   /** What the removal is doing, for `lastOperation`. */
   step?: string;
   isHolding = false;
+  /** How often it has been without a worker. */
+  outages = 0;
+  private lastTurnAt = Date.now();
   readonly side = {
     isIdle: (): boolean => this.job === undefined,
     stop: async (): Promise<void> => {
@@ -92,9 +97,13 @@ export class MachineRun implements Charge {
     // What a job wrote as it ended may be missing from a reading that had begun by then.
     const wasIdle = this.side.isIdle();
     if (keeper.trouble) state.seenSince = Date.now();
+    this.discountOutage();
+    // Were its owner gone, only a pause that nobody lifts would come of missing that.
+    const isOwnerTrusted = directive !== undefined && !directive.paused && !directive.frozen;
     const request = {
       ref,
       knownUID: state.kept?.uid,
+      isOwnerTrusted,
       nodeCluster: directive?.nodeCluster,
       seenSince: state.seenSince,
     };
@@ -115,7 +124,7 @@ export class MachineRun implements Charge {
     };
     const job = wasIdle ? this.jobFor(kept, seen) : undefined;
     if (job) this.start(job, task);
-    else if (wasIdle && kept.owner) return keeper.end();
+    else if (wasIdle && kept.owner && !kept.isDeleting) return keeper.end();
     await this.tend(seen, task);
   }
 
@@ -132,7 +141,7 @@ export class MachineRun implements Charge {
     const removal = this.step !== undefined && { lastOperation: status.lastOperation };
     if (!this.state.directive)
       return { lastSignal, paused, driver, observedGeneration, nodeCluster, message, waitingFor, ...removal };
-    const implied = ['MachineJoining', 'MachineLeaving', 'ProviderError', 'ClassUnusable'];
+    const implied = ['MachineJoining', 'MachineLeaving', 'Finalizer', 'ProviderError', 'ClassUnusable'];
     const isImplied = ({ object, reason }: Wait): boolean =>
       object === refText(this.state.ref) && implied.includes(reason);
     return { waitingFor: waitingFor.filter((wait) => !isImplied(wait)), ...removal };
@@ -173,19 +182,28 @@ export class MachineRun implements Charge {
     return this.operation;
   }
 
-  private jobFor({ isDeleting, problem }: Kept, seen: MachineSight): Job | undefined {
-    if (isDeleting) return this.jobs.remove;
+  /** Without a worker nothing is evicted, so that time does not count towards force. */
+  private discountOutage(): void {
+    const overdueMs = Date.now() - this.lastTurnAt - CHECK_UP_MS;
+    this.lastTurnAt = Date.now();
+    if (overdueMs < CHECK_UP_MS || this.step === undefined || this.isHolding) return;
+    this.state.drain.spentMs -= overdueMs;
+    this.outages++;
+  }
+
+  private jobFor({ isDeleting, problem, uid }: Kept, seen: MachineSight): Job | undefined {
+    if (isDeleting) return uid === this.state.removedUID ? undefined : this.jobs.remove;
     return hasJoined(seen) || phaseOf(seen) === 'Failed' || problem ? undefined : this.jobs.create;
   }
 
   /** Only a machine that has no owner has any writes here. */
   private async tend(
-    { upkeep: writes, dueAt, nodeCluster, force }: MachineSight,
+    { upkeep: writes, dueAt, nodeCluster, forceAt }: MachineSight,
     { uid }: MachineTask,
   ): Promise<void> {
     const { state, keeper } = this;
-    if (this.job) keeper.wakeAt(Date.now() + CHECK_UP_MS);
-    if (force && force.at > Date.now()) keeper.wakeAt(force.at);
+    if (this.job ?? state.kept?.isDeleting) keeper.wakeAt(Date.now() + CHECK_UP_MS);
+    keeper.wakeAt(forceAt);
     if (state.suspended) return;
     keeper.wakeAt(dueAt);
     if (writes.length === 0) return;

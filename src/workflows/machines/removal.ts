@@ -25,9 +25,7 @@ function drainTimeout({ state, machine }: MachineRun): string | undefined {
 }
 
 function reasonToForce({ sight }: MachineRun): string | undefined {
-  return (
-    sight?.status.forced ?? (sight?.force && sight.force.at <= Date.now() ? sight.force.reason : undefined)
-  );
+  return sight?.status.forced ?? sight?.force?.reason;
 }
 
 async function empty({ calls }: MachineRun, drain: Drain): Promise<void> {
@@ -48,40 +46,57 @@ async function empty({ calls }: MachineRun, drain: Drain): Promise<void> {
   }
 }
 
+/** Force cannot be taken back, so it rests on a fresh reading. False if none can be had. */
+async function lookAgain({ keeper }: MachineRun): Promise<boolean> {
+  await keeper.turns.take(() => keeper.takeTurn());
+  keeper.wake();
+  return keeper.trouble === undefined;
+}
+
 /** Resolves when the node is empty, or with the reason why the machine goes although it is not. */
 async function drainNode(run: MachineRun, task: MachineTask): Promise<string | undefined> {
   const { calls, state, keeper } = run;
   const isHeld = (): boolean => (run.isFrozen || run.isPaused) && !run.isGone(task);
   const terms = (): string =>
-    `${drainTimeout(run)} ${run.machine.spec.maxEvictRetries} ${reasonToForce(run)} ${run.isGone(task)}`;
+    [
+      drainTimeout(run),
+      run.machine.spec.maxEvictRetries,
+      reasonToForce(run),
+      run.isGone(task),
+      run.outages,
+    ].join();
   for (;;) {
     run.isHolding = isHeld();
     await condition(() => !isHeld());
     run.isHolding = false;
-    if (reasonToForce(run)) return reasonToForce(run);
+    if (reasonToForce(run)) {
+      if (!(await lookAgain(run))) await condition(() => keeper.trouble === undefined);
+      else if (reasonToForce(run) && !isHeld()) return reasonToForce(run);
+      continue;
+    }
 
     const [length, given] = [drainTimeout(run), terms()];
     const deadline = length && timestampOf(Date.now() + milliseconds(length) - state.drain.spentMs);
-    run.step = `Its node is being drained. ${deadline ? `It is removed by force at ${deadline}.` : 'It is never removed by force.'}`;
+    run.step = `Its node is being drained${deadline ? `. It is removed by force at ${deadline}` : ', with no deadline'}.`;
     const isInterrupted = (): boolean => isHeld() || terms() !== given;
     const limit = { clock: state.drain, field: 'drainTimeout', length, isInterrupted, calls };
     const result = await within(limit, () => empty(run, drainOf(run, task)));
     if (result === 'interrupted') continue;
     if ('value' in result) return undefined;
     if (!result.hasExpired) continue;
-    // Force cannot be taken back, so it rests on a fresh reading. A cluster that is away has had no drain at all.
-    await keeper.turns.take(() => keeper.takeTurn());
-    keeper.wake();
-    if (keeper.trouble) state.drain.spentMs = 0;
+    // In a cluster that does not answer, it has had no drain at all.
+    if (!(await lookAgain(run))) state.drain.spentMs = 0;
     else if (!isInterrupted()) return result.failure.replace(/^The/, 'its').replace(/\.$/, '');
   }
 }
 
 /** Pods on a node that may be alive, but is out of reach, are deleted only once its instance is gone. */
 async function force(run: MachineRun, task: MachineTask, reason: string): Promise<void> {
-  const { calls, state } = run;
+  const { calls, state, sight } = run;
   const cordoned = await calls.quick('Cordon', (a) => a.cordonMachine(drainOf(run, task)));
   if (!cordoned) return;
+  const hasRecovered = cordoned.isReady && reason === sight?.force?.reason && sight.force.isForDeadNode;
+  if (hasRecovered) return drainOrForce(run, task);
   await calls.quick('Say that it goes by force', (a) => a.noteForced({ ...task, reason }));
   const pool = state.directive && getExternalWorkflowHandle(state.directive.keeper);
   if (pool) await unlessEnded(pool.signal(SIGNAL.report, { name: task.name, reason }));
@@ -89,15 +104,20 @@ async function force(run: MachineRun, task: MachineTask, reason: string): Promis
     await calls.irreversible('Delete the pods', (a) => a.deletePods({ ...task, node: cordoned.node }));
 }
 
+async function drainOrForce(run: MachineRun, task: MachineTask): Promise<void> {
+  const reason = await drainNode(run, task);
+  run.step = `Its instance is being deleted${reason ? ` by force, since ${reason}` : ''}.`;
+  if (reason) await force(run, task, reason);
+}
+
 /** The Machine goes last, so it takes its room in the surge until the instance is gone. */
 export async function remove(run: MachineRun, task: MachineTask): Promise<void> {
   const { calls } = run;
   const { hasNode } = await calls.quick('Mark it Terminating', (a) => a.markTerminating(task));
   if (!hasNode) await calls.quick('Ask the provider for its instance', (a) => a.findInstance(task));
-  const reason = await drainNode(run, task);
-  if (reason) await force(run, task, reason);
-  run.step = `Its instance is being deleted${reason ? ` by force, since ${reason}` : ''}.`;
-  await calls.wait('Delete the instance', (a) => a.deleteInstance(task));
+  do await drainOrForce(run, task);
+  while ((await calls.wait('Delete the instance', (a) => a.deleteInstance(task))) === 'uncordoned');
   await calls.irreversible('Delete the Node, and let the Machine go', (a) => a.finishRemoval(task));
   run.step = undefined;
+  run.state.removedUID = task.uid;
 }

@@ -6,7 +6,7 @@ import { type ApplyRequest, type Control, FAILURE, SIGNAL, type Verdict } from '
 import { named } from '../../api/metadata.ts';
 import type { QueuedNode } from '../../api/nodes/coordination.ts';
 import { strategyOf } from '../../api/nodes/driven.ts';
-import { strategySchema } from '../../api/nodes/strategy.ts';
+import { strategySchema } from '../../api/nodes/strategy-schema.ts';
 import { check, isMapping, problemsText } from '../../api/problems.ts';
 import { isSameSelection } from '../../rules/nodes/selection.ts';
 import { canonical, counted, shorten } from '../../rules/text.ts';

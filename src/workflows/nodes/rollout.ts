@@ -7,7 +7,7 @@ import {
 } from '@temporalio/workflow';
 import { refOf } from '../../api/kinds.ts';
 import type { ManagedObject } from '../../api/manifest.ts';
-import { type DrivenManifest } from '../../api/nodes/driven.ts';
+import type { DrivenManifest } from '../../api/nodes/driven.ts';
 import { isFinal } from '../../api/status.ts';
 import { concluded, outcomeOf } from '../../rules/nodes/tally.ts';
 import { admit, applicationFailureIn, endAs, explain } from '../failures.ts';
