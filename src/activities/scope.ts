@@ -1,8 +1,10 @@
 import type { Client } from '@temporalio/client';
 import type { Hub, Installation } from '../api/ids.ts';
+import type { StoredMachine } from '../api/machines/machine.ts';
 import type { Wait } from '../api/status.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Turn } from '../rules/nodes/eviction-pass.ts';
+import type { ReadClass } from './machines/classes.ts';
 import type { Target } from './machines/target.ts';
 import type { Watches } from './watches.ts';
 
@@ -24,6 +26,10 @@ export interface Services {
     allowedUrls: string[];
     /** The extra groups of bootstrap tokens. */
     tokenGroups: string[];
+    /** By `namespace/name`. The bridge replaces it when a class changes. */
+    recentClasses: Map<string, ReadClass>;
+    /** The Machines of a namespace as the bridge has them, while its watch is in order. */
+    watched?: (namespace: string) => StoredMachine[] | undefined;
   };
 }
 

@@ -45,14 +45,19 @@ class Reporter {
   private readonly obstacles = new Set<string>();
   private sending?: Promise<void>;
 
-  constructor(private readonly scope: Scope) {}
+  constructor(
+    private readonly scope: Scope,
+    private readonly routineAfterMs = 1000,
+  ) {}
 
   offer(waits: Wait[], detail: () => unknown): void {
     const obstacles = waits
       .filter(({ reason }) => !ROUTINE_WAITS.includes(reason))
       .map(({ object, reason }) => `${reason} ${object}`);
     const isNews = obstacles.some((obstacle) => !this.obstacles.has(obstacle));
-    const interval = Math.min(isNews ? 3000 : 60_000, 1000 + 100 * this.count);
+    const interval = isNews
+      ? Math.min(3000, 1000 + 100 * this.count)
+      : Math.min(60_000, this.routineAfterMs + 100 * this.count);
     if (this.sending || Date.now() - this.sentAt < interval) return;
     const update = { waits, detail: detail() };
     const text = JSON.stringify(update);
@@ -76,10 +81,15 @@ export interface Waiting<T> {
   /** Runs only while every source is current. It may call `wake` later, to be run again. */
   look: (wake: () => void) => Promise<Looked<T>> | Looked<T>;
   detail?: () => unknown;
+  /** How soon a wait that is no obstacle is worth telling of. */
+  routineAfterMs?: number;
 }
 
 /** Looks at every relevant change until `look` is done. It has no deadline: that is the workflow's timer. */
-export async function waitUntil<T>(scope: Scope, { sources, look, detail }: Waiting<T>): Promise<Looked<T>> {
+export async function waitUntil<T>(
+  scope: Scope,
+  { sources, look, detail, routineAfterMs }: Waiting<T>,
+): Promise<Looked<T>> {
   const { signal } = scope;
   const lookAtCurrent = async (wake: () => void): Promise<Looked<T>> => {
     await Promise.all(sources.map((each) => each.current(signal)));
@@ -87,7 +97,7 @@ export async function waitUntil<T>(scope: Scope, { sources, look, detail }: Wait
   };
   if (!scope.isLocal && scope.waiting.size >= MOST_WAITING) throw new Error('the worker has too many waits');
   scope.waiting.add(signal);
-  const reporter = new Reporter(scope);
+  const reporter = new Reporter(scope, routineAfterMs);
   let wake = (): void => undefined;
   const subscriptions = sources.map((each) => each.subscribe(() => wake()));
   try {

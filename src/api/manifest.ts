@@ -5,10 +5,11 @@ import { apiVersionOf, type KeptKind, type Kind, KIND_NAMES, KINDS } from './kin
 import { classSchema, type MachineClass } from './machines/class.ts';
 import { type Machine, machineSchema } from './machines/machine.ts';
 import { deploymentSchema, type MachineDeployment, type MachineSet, setSchema } from './machines/pools.ts';
+import { isMapping } from './mapping.ts';
 import type { Named } from './metadata.ts';
 import { type NodeReplacement, replacementSchema } from './nodes/replacement.ts';
 import { type NodeRollout, rolloutSchema } from './nodes/rollout.ts';
-import { type Checked, check, isMapping } from './problems.ts';
+import { type Checked, check } from './problems.ts';
 
 export const SCHEMAS = {
   NodeRollout: rolloutSchema,

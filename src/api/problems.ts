@@ -9,10 +9,6 @@ export interface Problem {
 
 export type Checked<T> = { value: T; problems?: undefined } | { problems: Problem[] };
 
-export function isMapping(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
-
 const TYPE_WORDS: Record<string, string> = {
   object: 'a mapping',
   record: 'a mapping',

@@ -54,6 +54,10 @@ export class Informer<T, Raw extends KubeObject = KubeObject> {
     return this;
   }
 
+  get isCurrent(): boolean {
+    return this.state === 'current';
+  }
+
   get(name: string, namespace?: string): T | undefined {
     return this.items.get(keyOf({ namespace, name }));
   }

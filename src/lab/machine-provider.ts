@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { once } from 'node:events';
+import { once, setMaxListeners } from 'node:events';
 import { createServer, type IncomingMessage } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { json } from 'node:stream/consumers';
@@ -71,6 +71,7 @@ export class SimulatedProvider {
   constructor(public kube?: KubeClient) {}
 
   async start(): Promise<this> {
+    setMaxListeners(0, this.stopped.signal);
     await once(this.server.listen(0, LOOPBACK), 'listening');
     this.url = `http://${LOOPBACK}:${(this.server.address() as AddressInfo).port}`;
     return this;

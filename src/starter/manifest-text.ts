@@ -17,7 +17,8 @@ import {
 } from 'yaml';
 import { messageOf } from '../api/errors.ts';
 import { checkManifest, type Manifest } from '../api/manifest.ts';
-import { isMapping, problemText } from '../api/problems.ts';
+import { isMapping } from '../api/mapping.ts';
+import { problemText } from '../api/problems.ts';
 import { plain, shorten } from '../rules/text.ts';
 
 export interface Parsed {

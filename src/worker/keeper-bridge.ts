@@ -40,11 +40,20 @@ export class KeeperBridge {
       new Informer(services.kube, {
         resource: resourceOf(kind),
         view: (object) => toWatched(kind, object),
-        indexes: { node: ({ nodeName }) => nodeName, class: ({ classKey }) => classKey },
+        indexes: {
+          namespace: ({ namespace }) => namespace,
+          node: ({ nodeName }) => nodeName,
+          class: ({ classKey }) => classKey,
+        },
       });
     this.caches = Object.fromEntries(
       MACHINE_KINDS.map((kind) => [kind, cacheOf(kind)]),
     ) as typeof this.caches;
+    const { Machine: machines } = this.caches;
+    services.machines.watched = (namespace) =>
+      machines.isCurrent && !this.isStopped
+        ? machines.by('namespace', namespace).flatMap(({ machine }) => machine ?? [])
+        : undefined;
     const timers = [
       setInterval(() => this.wakeAll(), RESYNC_MS),
       setInterval(() => this.note(...this.tops().filter(({ isBusy }) => isBusy)), BUSY_RESYNC_MS),
@@ -71,6 +80,7 @@ export class KeeperBridge {
     // A watch has broken or recovered.
     if (!before && !after) return this.wakeAll();
     if (before?.cue === after?.cue) return;
+    if ((before ?? after)?.kind === 'MachineClass') this.services.machines.recentClasses = new Map();
     this.note(...[before, after].filter((each) => each !== undefined));
   }
 

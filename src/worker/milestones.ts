@@ -30,7 +30,8 @@ const MACHINE_MILESTONES: Milestones = {
     error
       ? log.warn({ ...ofMachine(task), code: error.code, tries: error.count }, 'instance not created')
       : log.info(ofMachine(task), 'instance created'),
-  admitNode: (log, task, hasJoined) => hasJoined && log.info(ofMachine(task), 'machine running'),
+  admitNode: (log, task, status) =>
+    status?.currentStatus?.phase === 'Running' && log.info(ofMachine(task), 'machine running'),
   failCreation: (log, task, hasFailed) =>
     hasFailed &&
     log.warn({ ...ofMachine(task), reason: 'Its creationTimeout has passed.' }, 'machine failed'),
@@ -41,7 +42,8 @@ const MACHINE_MILESTONES: Milestones = {
     }
   },
   noteForced: (log, task) => log.warn({ ...ofMachine(task), reason: task.reason }, 'machine forced'),
-  finishRemoval: (log, task) => log.info(ofMachine(task), 'machine removed'),
+  deleteMachine: (log, task, looked) =>
+    'done' in looked && looked.done !== 'uncordoned' && log.info(ofMachine(task), 'machine removed'),
 };
 
 function milestones(meter: MetricMeter): Milestones {

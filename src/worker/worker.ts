@@ -60,7 +60,7 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
   const { allowProviderUrl: allowedUrls = [], bootstrapTokenGroup: tokenGroups = [] } = options.machines;
   const services: Services = {
     ...{ kube, watches, temporal, hub, installation, taskQueue, budgetTurns: new Map(), waiting: new Set() },
-    machines: { target, allowedUrls, tokenGroups },
+    machines: { target, allowedUrls, tokenGroups, recentClasses: new Map() },
   };
   const connection = await NativeConnection.connect(connectionOptions);
   const worker = await Worker.create({

@@ -11,8 +11,8 @@ import {
   sleep,
 } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.ts';
+import { isMapping } from '../api/mapping.ts';
 import { type Looked, type Progress, SIGNAL } from '../api/messages.ts';
-import { isMapping } from '../api/problems.ts';
 import { WAIT_REASONS, type Wait, type WaitingFor } from '../api/status.ts';
 import { withSince } from '../rules/status.ts';
 import { applicationFailureIn, explain } from './failures.ts';

@@ -63,6 +63,13 @@ export function follow(
       await unlessEnded(request());
     });
 
+  // A keeper that was terminated comes back without its followers.
+  const isStillKept = async (): Promise<boolean> =>
+    isKept(manifest) &&
+    calls.quick('Ask the keeper', (a) =>
+      a.followKeeper({ workflowId: actor.workflowId, follower: workflowId }),
+    );
+
   answerQueries(() => state.follows);
   const presenter = new Presenter(
     () => state.follows,
@@ -122,14 +129,7 @@ export function follow(
       const seen = state.follows;
       if (await condition(() => state.follows !== seen, LOOK_UP_AFTER, { summary: 'Wait for the actor' }))
         continue;
-      // A keeper that was terminated comes back without its followers.
-      if (
-        isKept(manifest) &&
-        (await calls.quick('Ask the keeper', (a) =>
-          a.followKeeper({ workflowId: actor.workflowId, follower: workflowId }),
-        ))
-      )
-        continue;
+      if (await isStillKept()) continue;
       const last = await calls.quick('Look up the actor', (a) => a.lastWordOf(actor.workflowId));
       if (!last || state.follows !== seen) continue;
       state.follows = asEnded(last.object ?? seen);

@@ -10,8 +10,17 @@ import type { Kept, Reading } from '../activities/kept.ts';
 import { type ObjectRef, refText } from '../api/kinds.ts';
 import type { KeptManifest, KeptObject } from '../api/manifest.ts';
 import { type Control, FAILURE, type Verdict } from '../api/messages.ts';
-import { type FinalPhase, GONE, isFinal, type Phase, type Wait, type WaitingFor } from '../api/status.ts';
+import {
+  type FinalPhase,
+  GONE,
+  isFinal,
+  type Phase,
+  ROUTINE_WAITS,
+  type Wait,
+  type WaitingFor,
+} from '../api/status.ts';
 import { haltWait, mostPressing } from '../rules/status.ts';
+import { Alarm } from './alarm.ts';
 import { Calls, onCancel, troubleIn } from './calls.ts';
 import { answerQueries, type Answers } from './controls.ts';
 import { endAs } from './failures.ts';
@@ -76,6 +85,11 @@ export interface Charge {
   side?: { isIdle: () => boolean; stop: () => Promise<void> };
 }
 
+function obstaclesIn(status?: { waitingFor?: Wait[] }): string {
+  const obstacles = (status?.waitingFor ?? []).filter(({ reason }) => !ROUTINE_WAITS.includes(reason));
+  return [...new Set(obstacles.map(({ reason }) => reason))].join();
+}
+
 export class Keeper<State extends KeeperState = KeeperState> {
   readonly calls = new Calls();
   readonly turns = new Turns();
@@ -118,15 +132,7 @@ export class Keeper<State extends KeeperState = KeeperState> {
       return undefined;
     }
     const { manifest, first, ...rest } = kept;
-    if (first) {
-      state.paused = first.status.paused === true || (state.paused && !state.kept);
-      state.lastSignal ??= first.status.lastSignal;
-      state.searchAttributes ??= first.searchAttributes;
-      state.observedGeneration = first.status.observedGeneration;
-      state.published = this.charge.publishable({ waitingFor: [], ...first.status });
-      this.publications?.assume({ ...manifest, status: state.published } as KeptObject);
-      this.standing?.recall(first.status.waitingFor ?? []);
-    }
+    if (first) this.recall(manifest, first);
     Object.assign(state, { manifest, kept: rest, paused: state.paused && !rest.owner });
     this.refusal = undefined;
     return kept;
@@ -176,7 +182,12 @@ export class Keeper<State extends KeeperState = KeeperState> {
         );
         state.published = object.status;
       },
-      isUrgent: ({ status }, last) => 'phase' in status && status.phase !== last?.status.phase,
+      // Most machines of a pool are through within seconds, and their routine steps need never be written.
+      gatherFor: () => (state.kept?.owner ? '10s' : '1s'),
+      isUrgent: ({ status }, last) =>
+        state.kept?.owner
+          ? obstaclesIn(status) !== obstaclesIn(last?.status)
+          : status.phase !== last?.status.phase,
     }));
     if (state.published) publications.assume({ ...state.manifest, status: state.published } as KeptObject);
     const mirror = mirrorTo(state, calls, () => this.object());
@@ -186,6 +197,7 @@ export class Keeper<State extends KeeperState = KeeperState> {
     );
     answerQueries(() => this.object());
     const applyRequest = answerKeeperSignals(this);
+    const alarm = new Alarm('Next thing due', () => this.wake());
     let isCancelled = false;
     onCancel(() => {
       // The object needs its keeper, so a cancel is a pause. The request does not carry over to the next run.
@@ -209,17 +221,22 @@ export class Keeper<State extends KeeperState = KeeperState> {
         }
         const mustMoveOn = (): boolean =>
           (isCancelled || workflowInfo().continueAsNewSuggested) && allHandlersFinished();
-        await this.untilDue(mustMoveOn);
+        if (!this.isWoken) alarm.set(this.dueAt);
+        await condition(() => this.isWoken || mustMoveOn());
         if (mustMoveOn()) await this.moveOn(publications);
       }
     });
   }
 
-  private async untilDue(orElse: () => boolean): Promise<void> {
-    const isDue = (): boolean => this.isWoken || orElse();
-    if (isDue()) return;
-    if (this.dueAt === Infinity) await condition(isDue);
-    else await condition(isDue, Math.max(1, this.dueAt - Date.now()), { summary: 'Next thing due' });
+  private recall(manifest: KeptManifest, { status, searchAttributes }: NonNullable<Kept['first']>): void {
+    const { state } = this;
+    state.paused = status.paused === true || (state.paused && !state.kept);
+    state.lastSignal ??= status.lastSignal;
+    state.searchAttributes ??= searchAttributes;
+    state.observedGeneration = status.observedGeneration;
+    state.published = this.charge.publishable({ waitingFor: [], ...status });
+    this.publications?.assume({ ...manifest, status: state.published } as KeptObject);
+    this.standing?.recall(status.waitingFor ?? []);
   }
 
   private async moveOn(publications: Outbox<KeptObject>): Promise<void> {

@@ -1,3 +1,4 @@
+import type { Duration } from '@temporalio/common';
 import { condition } from '@temporalio/workflow';
 import { inBackground } from './calls.ts';
 
@@ -5,6 +6,8 @@ export interface OutboxOptions<T> {
   /** Undefined while there is nobody to tell. */
   current: () => T | undefined;
   send: (value: T, last: T | undefined) => Promise<void>;
+  /** How long changes are gathered, if not for a second. */
+  gatherFor?: () => Duration;
   /** Whether a value should go without waiting for further changes. */
   isUrgent?: (value: T, last: T | undefined) => boolean;
 }
@@ -50,7 +53,9 @@ export class Outbox<T> {
   private async run(): Promise<never> {
     for (;;) {
       await condition(() => this.unsent() !== undefined);
-      if (!this.isDue()) await condition(() => this.isDue(), '1s', { summary: 'Gather changes of status' });
+      const isOver = (): boolean => this.isDue() || this.unsent() === undefined;
+      if (!isOver())
+        await condition(isOver, this.options.gatherFor?.() ?? '1s', { summary: 'Gather changes of status' });
       const text = JSON.stringify(this.unsent()) as string | undefined;
       if (text === undefined) continue;
       // A copy, since the workflow goes on changing the original.

@@ -4,9 +4,9 @@ import type { Listing } from '../activities/nodes/lookup.ts';
 import type { Hub } from '../api/ids.ts';
 import { isKept, MACHINE_KINDS, type ObjectRef, type PassiveKind, refText } from '../api/kinds.ts';
 import type { Manifest, PassiveObject } from '../api/manifest.ts';
+import { isMapping } from '../api/mapping.ts';
 import { FAILURE, QUERY } from '../api/messages.ts';
 import type { Plan } from '../api/plan.ts';
-import { isMapping } from '../api/problems.ts';
 import { regular } from './calls.ts';
 import { admit, applicationFailureIn, explain } from './failures.ts';
 

@@ -13,6 +13,15 @@ import { awsProvider } from './providers/aws.ts';
 import { type Identity, type Provider, ProviderError } from './providers/provider.ts';
 import { isAllowedUrl, webhookProvider } from './providers/webhook.ts';
 
+/** How soon an edited Secret is used. */
+const RECENT_MS = 2000;
+
+export interface ReadClass {
+  stored: StoredObject;
+  manifest: MachineClass;
+  secret: Record<string, string>;
+}
+
 export interface ClassRef {
   namespace: string;
   name: string;
@@ -57,6 +66,29 @@ async function readSecrets(
   return secret;
 }
 
+async function readClass(scope: Scope, ref: ClassRef, given?: StoredObject): Promise<ReadClass> {
+  const stored = given ?? (await scope.kube.find(resourceOf('MachineClass'), ref));
+  if (!stored) throw new ClassUnusable(ref, `does not exist (${crdName('MachineClass')})`);
+  const desired = desiredBy<MachineClass>(stored);
+  if ('problem' in desired) throw new ClassUnusable(ref, `is invalid: ${desired.problem}`);
+  const { manifest } = desired;
+  const refused = urlProblem(scope, manifest);
+  if (refused) throw new ClassUnusable(ref, refused);
+  return { stored, manifest, secret: await readSecrets(scope, ref, manifest) };
+}
+
+/** The machines of one surge, and their pool's turns, all read the same class within moments. */
+async function recentClass(scope: Scope, ref: ClassRef): Promise<ReadClass> {
+  const { recentClasses } = scope.machines;
+  const key = `${ref.namespace}/${ref.name}`;
+  const known = recentClasses.get(key);
+  if (known) return known;
+  const read = await readClass(scope, ref);
+  recentClasses.set(key, read);
+  setTimeout(() => recentClasses.delete(key), RECENT_MS).unref();
+  return read;
+}
+
 /**
  * Throws `ClassUnusable` for what a person has to mend. `signal` ends the provider's requests. A plan
  * gives the class that would be stored.
@@ -67,14 +99,7 @@ export async function openClass(
   signal = scope.signal,
   given?: StoredObject,
 ): Promise<OpenClass> {
-  const stored = given ?? (await scope.kube.find(resourceOf('MachineClass'), ref));
-  if (!stored) throw new ClassUnusable(ref, `does not exist (${crdName('MachineClass')})`);
-  const desired = desiredBy<MachineClass>(stored);
-  if ('problem' in desired) throw new ClassUnusable(ref, `is invalid: ${desired.problem}`);
-  const { manifest } = desired;
-  const refused = urlProblem(scope, manifest);
-  if (refused) throw new ClassUnusable(ref, refused);
-  const secret = await readSecrets(scope, ref, manifest);
+  const { stored, manifest, secret } = await (given ? readClass(scope, ref, given) : recentClass(scope, ref));
   const { userData = '' } = secret;
   if (manifest.provider === 'AWS' && !userData) throw new ClassUnusable(ref, 'has no userData in its Secret');
   try {

@@ -1,6 +1,6 @@
 // The steps of a machine's creation.
 import type { MachineTask } from '../../api/machines/coordination.ts';
-import type { StoredMachine } from '../../api/machines/machine.ts';
+import type { MachineStatus, StoredMachine } from '../../api/machines/machine.ts';
 import { KubeClient } from '../../kube/client.ts';
 import { retryOnConflict } from '../../kube/errors.ts';
 import { whyNotJoined } from '../../rules/machines/health.ts';
@@ -120,18 +120,18 @@ export async function createInstance(
   }
 }
 
-/** Gives the node its template and makes the machine Running. False if the node has not joined after all. */
-export async function admitNode(scope: Scope, task: MachineTask): Promise<boolean> {
+/** Gives the node its template and makes the machine Running. Null if the node has not joined after all. */
+export async function admitNode(scope: Scope, task: MachineTask): Promise<Partial<MachineStatus> | null> {
   const { kube } = await inNodeCluster(scope, task.nodeCluster);
   const machine = await readMachine(scope.kube, task);
-  if (!machine || !isBeingCreated(machine)) return true;
+  if (!machine || !isBeingCreated(machine)) return machine?.status ?? {};
   const node = await retryOnConflict(async () => {
     const found = await readNodeOf(kube, machine);
     return found && !whyNotJoined(machine, found)
       ? patchNode(kube, found, (each) => nodePatch(machine, each))
       : undefined;
   });
-  if (!node) return false;
+  if (!node) return null;
   await deleteToken(kube, machine);
   const running = entering(
     'Running',
@@ -139,8 +139,9 @@ export async function admitNode(scope: Scope, task: MachineTask): Promise<boolea
     Date.now(),
   );
   const status = { ...running, node: node.name, conditions: node.conditions, bootstrapTokenID: null };
-  await noteOnMachine(scope.kube, machine, (current) => isBeingCreated(current) && status);
-  return true;
+  return (
+    (await noteOnMachine(scope.kube, machine, (current) => isBeingCreated(current) && status))?.status ?? {}
+  );
 }
 
 /** False if, by a live read, its node has joined after all. */

@@ -3,6 +3,7 @@ import pLimit from 'p-limit';
 import { refText } from '../../api/kinds.ts';
 import type { MachineTask } from '../../api/machines/coordination.ts';
 import type { StoredMachine } from '../../api/machines/machine.ts';
+import { GARDENER_FINALIZERS } from '../../api/machines/names.ts';
 import type { Looked } from '../../api/messages.ts';
 import type { Driver, NodeRef } from '../../api/nodes/coordination.ts';
 import type { Strategy } from '../../api/nodes/strategy.ts';
@@ -35,15 +36,14 @@ const DOUBT_MS = 5000;
 
 type InCluster<T> = T & Pick<MachineTask, 'nodeCluster'>;
 
-export async function markTerminating({ kube }: Scope, task: MachineTask): Promise<{ hasNode: boolean }> {
+function noteTerminating(kube: KubeClient, machine: StoredMachine, description: string): Promise<unknown> {
+  const status = entering('Terminating', operation('Delete', 'Processing', description), Date.now());
+  return noteOnMachine(kube, machine, (current) => phaseOf(current) !== 'Terminating' && status);
+}
+
+export async function markTerminating({ kube }: Scope, task: MachineTask): Promise<void> {
   const machine = await readMachine(kube, task);
-  const status = entering(
-    'Terminating',
-    operation('Delete', 'Processing', 'It is being removed.'),
-    Date.now(),
-  );
-  if (machine) await noteOnMachine(kube, machine, (current) => phaseOf(current) !== 'Terminating' && status);
-  return { hasNode: machine !== undefined && nodeNameOf(machine) !== undefined };
+  if (machine) await noteTerminating(kube, machine, 'It is being removed.');
 }
 
 /** Undefined for a machine that cannot have an instance, and whose class is in no state to say so. */
@@ -77,14 +77,18 @@ export async function findInstance(scope: Scope, task: MachineTask): Promise<voi
   if (instance) await noteInstance(scope, machine, instance);
 }
 
-/** Enters the node gate without waiting for it, and cordons. Null if the machine has no node. */
+/** Marks it Terminating, enters the node gate without waiting for it, and cordons. Null if the machine has no node. */
 export async function cordonMachine(
   scope: Scope,
-  { driver, strategy, ...task }: MachineTask & { driver: Driver; strategy: Strategy },
+  { driver, strategy, step, ...task }: MachineTask & { driver: Driver; strategy: Strategy; step: string },
 ): Promise<{ node: NodeRef; isReady: boolean; inventory: Inventory } | null> {
   const nodes = await inNodeCluster(scope, task.nodeCluster);
   const machine = await readMachine(scope.kube, task);
-  const found = machine && (await readNodeOf(nodes.kube, machine));
+  if (!machine) return null;
+  const [found] = await Promise.all([
+    readNodeOf(nodes.kube, machine),
+    noteTerminating(scope.kube, machine, step),
+  ]);
   if (!found) return null;
   const node = { name: found.name, uid: found.uid };
   const by = refText(driver.rollout);
@@ -100,8 +104,15 @@ export async function cordonMachine(
   return { node, isReady: found.ready, inventory: await inventoryOf(nodes, node, strategy) };
 }
 
-export async function evictFromMachine(scope: Scope, task: InCluster<DrainTask>): Promise<Looked<Inventory>> {
-  return evictPods(await inNodeCluster(scope, task.nodeCluster), task);
+export async function evictFromMachine(
+  scope: Scope,
+  task: InCluster<DrainTask>,
+): Promise<Looked<{ inventory: Inventory; hasVolumes: boolean }>> {
+  const nodes = await inNodeCluster(scope, task.nodeCluster);
+  const looked = await evictPods(nodes, task);
+  if (!('done' in looked)) return looked;
+  const attached = (await nodes.watches.attachments.current(scope.signal)).by('node', task.node.name);
+  return { done: { inventory: looked.done, hasVolumes: attached.length > 0 } };
 }
 
 export async function awaitMachineVolumes(
@@ -160,7 +171,7 @@ function doubtEndsAt(machine: StoredMachine, { lagMs }: Provider): number {
  * Has the provider delete the instance, and asks after it until it is gone. Providers have no watch.
  * While a provider is away, the node can join or be uncordoned, and then needs its drain again.
  */
-export function deleteInstance(scope: Scope, task: MachineTask): Promise<Looked<'gone' | 'uncordoned'>> {
+function deleteInstance(scope: Scope, task: MachineTask): Promise<Looked<'gone' | 'uncordoned'>> {
   let isRequested = false;
   const look = async (): Promise<Looked<'gone' | 'uncordoned'>> => {
     const machine = await readMachine(scope.kube, task);
@@ -207,8 +218,8 @@ async function releaseVolumes(kube: KubeClient, node: NodeRef): Promise<void> {
   );
 }
 
-/** Deletes the Node and the token, leaves the gate, and lets the Machine go. */
-export async function finishRemoval(scope: Scope, task: MachineTask): Promise<void> {
+/** Deletes the Node and the token, leaves the gate, and lets the Machine go. False if someone else still holds that. */
+async function release(scope: Scope, task: MachineTask): Promise<boolean> {
   const { kube } = await inNodeCluster(scope, task.nodeCluster);
   const machine = await readMachine(scope.kube, task);
   const node = machine && (await readNodeOf(kube, machine));
@@ -223,9 +234,24 @@ export async function finishRemoval(scope: Scope, task: MachineTask): Promise<vo
   if (machine) await deleteToken(kube, machine);
   await setDrain(kube, task.uid, null);
   let tries = 0;
-  await retryOnConflict(async () => {
+  return retryOnConflict(async () => {
     const current = tries++ === 0 ? machine : await readMachine(scope.kube, task);
-    const release = current && releasePatch(current.metadata);
-    if (release) await unless(scope.kube.patch(MACHINES, task, release), 404);
+    const patch = current && releasePatch(current.metadata);
+    if (patch) await unless(scope.kube.patch(MACHINES, task, patch), 404);
+    return (current?.metadata.finalizers ?? []).every((finalizer) => GARDENER_FINALIZERS.includes(finalizer));
   });
+}
+
+/** The Machine goes last, so it takes its room in the surge until the instance is gone. */
+export async function deleteMachine(
+  scope: Scope,
+  task: MachineTask,
+): Promise<Looked<'gone' | 'held by others' | 'uncordoned'>> {
+  const looked = await deleteInstance(scope, task);
+  if (!('done' in looked) || looked.done === 'uncordoned') return looked;
+  const look = async (): Promise<Looked<'gone' | 'held by others'>> => ({
+    done: (await release(scope, task)) ? 'gone' : 'held by others',
+  });
+  // As a wait, so that a failure is shown while it is retried.
+  return waitUntil(scope, { sources: [], look });
 }

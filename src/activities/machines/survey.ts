@@ -1,10 +1,11 @@
-// What a keeper sees at each turn. Machines and sets are read live, since the surge depends on their number.
+// What a keeper sees at each turn.
 import pLimit from 'p-limit';
 import type { Write } from '../../api/machines/coordination.ts';
 import type { MachineStatus, StoredMachine } from '../../api/machines/machine.ts';
 import type { PoolManifest, PoolStatus, StoredSet } from '../../api/machines/pools.ts';
 import type { Wait } from '../../api/status.ts';
 import { blockWaits } from '../../rules/blocks.ts';
+import { needsLiveRead } from '../../rules/machines/confirmation.ts';
 import {
   type Force,
   forcedRemoval,
@@ -93,7 +94,12 @@ async function checkClasses(scope: Scope, namespace: string, names: string[]): P
   return checked;
 }
 
-/** Writes nothing. `pool` may be one that is not stored yet. */
+function ownMachines(view: Pick<PoolView, 'pool' | 'sets' | 'machines'>): StoredMachine[] {
+  const owners = ownSets(view).map(({ metadata }) => metadata.uid);
+  return view.machines.filter(({ metadata }) => owners.includes(controllerOf(metadata)?.uid ?? ''));
+}
+
+/** Writes nothing. `pool` may be one that is not stored yet. Without `watched`, Machines are read live. */
 export async function viewPool(
   scope: Scope,
   {
@@ -102,13 +108,14 @@ export async function viewPool(
     memory,
     nodeCluster,
   }: Pick<PoolView, 'pool' | 'manifest' | 'memory'> & { nodeCluster?: string },
+  watched?: StoredMachine[],
 ): Promise<{ view: PoolView; nodeCluster: string } & Pick<Classes, 'classes'>> {
   const { kube } = scope;
   const { namespace = '' } = pool.metadata;
   const nodes = await inNodeCluster(scope, nodeCluster);
   const [sets, machines, blocks] = await Promise.all([
     kube.list(SETS, { namespace }),
-    kube.list(MACHINES, { namespace }),
+    watched ?? kube.list(MACHINES, { namespace }),
     readBlocks(kube, namespace),
   ]);
   const own = ownSets({ pool, sets });
@@ -117,10 +124,10 @@ export async function viewPool(
   const inUse = own.filter((set) => set.spec.replicas || membersOf(set).length > 0);
   const names = [...(manifest ? [manifest] : []), ...inUse].map(classOf);
   const [nodeOf, { classes, classProblems }] = await Promise.all([
-    sightOf(nodes, own.flatMap(membersOf)),
+    sightOf(nodes, ownMachines({ pool, sets, machines })),
     checkClasses(scope, namespace, names),
   ]);
-  if (!nodeCluster) requireSomeNode(own.flatMap(membersOf), nodeOf, nodes.nodeCluster);
+  if (!nodeCluster) requireSomeNode(ownMachines({ pool, sets, machines }), nodeOf, nodes.nodeCluster);
   const waits = blockWaits(blocks, pool.metadata);
   const view = {
     pool,
@@ -136,6 +143,12 @@ export async function viewPool(
   return { view, nodeCluster: nodes.nodeCluster, classes };
 }
 
+export interface PoolRequest extends ReadingRequest {
+  memory: Memory;
+  /** The Machines that the keeper has created in the last few seconds. */
+  created: string[];
+}
+
 export interface PoolSurvey extends Reading {
   seen?: {
     decision: Decision;
@@ -146,20 +159,27 @@ export interface PoolSurvey extends Reading {
 }
 
 /** Without `knownUID`, only the object is read: the keeper takes up its stored status before anything is decided. */
-export async function surveyPool(
-  scope: Scope,
-  request: ReadingRequest & { memory: Memory },
-): Promise<PoolSurvey> {
+export async function surveyPool(scope: Scope, request: PoolRequest): Promise<PoolSurvey> {
   const { stored, ...reading } = await takeUp(scope, request);
   const { kept } = reading;
   if (!stored || !kept || kept.owner || kept.first) return reading;
-  const { view, nodeCluster, classes } = await viewPool(scope, {
+  const { namespace = '' } = stored.metadata;
+  const subject = {
     pool: stored as PoolView['pool'],
     manifest: kept.problem ? undefined : (kept.manifest as PoolManifest),
     memory: request.memory,
     nodeCluster: (stored.status as PoolStatus | undefined)?.nodeCluster,
-  });
-  const decision = decidePool(view, Math.random);
+  };
+  // Listing a large pool is most of what a turn costs, and most turns only bring the status up to date.
+  const watched = scope.machines.watched?.(namespace);
+  const { view, nodeCluster, classes } = await viewPool(scope, subject, watched);
+  let decision = decidePool(view, Math.random);
+  if (watched && needsLiveRead(decision, watched, request.created)) {
+    const machines = await scope.kube.list(MACHINES, { namespace });
+    const own = ownMachines({ ...view, machines });
+    const nodeOf = await sightOf(await inNodeCluster(scope, nodeCluster), own);
+    decision = decidePool({ ...view, machines, nodeOf, now: Date.now() }, Math.random);
+  }
   // A creation holds its class, but an adopted machine had none.
   if (decision.facts.counts.replicas > 0 && !kept.isDeleting)
     await Promise.all(Object.values(classes).map((each) => holdClass(scope, each)));

@@ -59,7 +59,8 @@ class Drain {
           source(budgets, () => true),
         ],
         look: (wake) => this.look(wake),
-        detail: () => this.inventory(),
+        // A Machine has no list of pods to keep up.
+        ...(strategy.isDoomed ? { routineAfterMs: 10_000 } : { detail: () => this.inventory() }),
       });
     } catch (error) {
       // The workflow may uncordon as soon as this ends, so no eviction may still be on its way.

@@ -14,11 +14,16 @@ export interface Watched {
   driver?: NonNullable<StoredObject['status']>['driver'];
   isDeleting: boolean;
   isBusy: boolean;
-  /** For a Machine: its node, and its class as `namespace/name`. */
+  /** For a Machine: itself, its node, and its class as `namespace/name`. */
+  machine?: StoredMachine;
   nodeName?: string;
   classKey?: string;
   /** It differs when a keeper should look again. The status that a pool's keeper writes leaves it as it is. */
   cue: string;
+}
+
+function lifeOf({ status }: StoredMachine): unknown[] {
+  return [status?.currentStatus?.phase, status?.lastOperation, status?.failedCreations, status?.waitingFor];
 }
 
 export function toWatched(kind: Watched['kind'], object: StoredObject): Watched {
@@ -28,17 +33,15 @@ export function toWatched(kind: Watched['kind'], object: StoredObject): Watched 
   const ownerKind = KEPT_KINDS.slice(0, (KEPT_KINDS as readonly string[]).indexOf(kind)).find(
     (each) => each === controller?.kind,
   );
-  const machine = kind === 'Machine' ? (object as StoredMachine) : undefined;
-  const life = machine && [
-    phaseOf(machine),
-    machine.status?.lastOperation,
-    machine.status?.failedCreations,
-    machine.status?.waitingFor,
-  ];
+  const machine =
+    kind === 'Machine'
+      ? ({ ...object, metadata: { ...metadata, managedFields: undefined } } as StoredMachine)
+      : undefined;
   return {
     ...{ kind, namespace, name, uid, driver: status?.driver, isDeleting: isDeleting(object) },
     owner: controller && ownerKind && { kind: ownerKind, name: controller.name, uid: controller.uid },
     isBusy: machine ? phaseOf(machine) !== 'Running' || isDeleting(object) : status?.phase !== 'Completed',
+    machine,
     nodeName: machine && nodeNameOf(machine),
     classKey: machine && `${namespace}/${machine.spec.class?.name}`,
     cue: JSON.stringify([
@@ -50,7 +53,7 @@ export function toWatched(kind: Watched['kind'], object: StoredObject): Watched 
       deletionTimestamp,
       controller?.uid,
       !status?.driver,
-      life,
+      machine && lifeOf(machine),
     ]),
   };
 }

@@ -6,8 +6,8 @@ import {
   type Taint,
 } from '../../api/kubernetes.ts';
 import type { NodeCondition } from '../../api/machines/machine.ts';
+import { isMapping } from '../../api/mapping.ts';
 import type { NodeRef } from '../../api/nodes/coordination.ts';
-import { isMapping } from '../../api/problems.ts';
 
 export const MARKS_ANNOTATION = 'theseus.dev/marks';
 /** On a new node: the UID of the node whose replacement it was counted as. */

@@ -26,10 +26,16 @@ async function provision(run: MachineRun, task: MachineTask): Promise<void> {
   }
 }
 
+async function admit(run: MachineRun, task: MachineTask): Promise<boolean> {
+  const status = await run.calls.quick('Label the node, and mark it Running', (a) => a.admitNode(task));
+  if (status) run.conclude(status);
+  return status !== null;
+}
+
 async function join(run: MachineRun, task: MachineTask): Promise<void> {
   for (let doubted: unknown; ; doubted = run.sight) {
     await condition(() => run.sight?.hasJoined === true && run.sight !== doubted);
-    if (await run.calls.quick('Label the node, and mark it Running', (a) => a.admitNode(task))) return;
+    if (await admit(run, task)) return;
   }
 }
 
@@ -52,6 +58,6 @@ export async function create(run: MachineRun, task: MachineTask): Promise<void> 
     );
     if (result === 'interrupted' || ('failure' in result && !result.hasExpired)) continue;
     if ('value' in result || (await calls.quick('Mark it Failed', (a) => a.failCreation(task)))) return;
-    if (await calls.quick('Label the node, and mark it Running', (a) => a.admitNode(task))) return;
+    if (await admit(run, task)) return;
   }
 }

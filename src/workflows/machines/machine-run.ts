@@ -53,6 +53,7 @@ export class MachineRun implements Charge {
     },
   };
   private job?: CancellationScope;
+  private conclusion?: Partial<MachineStatus> | 'gone';
   private fresh = 0;
   private operation?: LastOperation;
 
@@ -64,6 +65,7 @@ export class MachineRun implements Charge {
     this.calls = keeper.calls;
     onInternalSignal<MachineDirective>(SIGNAL.directive, 'keeper', (directive) => {
       this.state.directive = directive;
+      this.conclusion = undefined;
       keeper.wake();
     });
   }
@@ -91,7 +93,21 @@ export class MachineRun implements Charge {
     return this.state.kept?.uid !== uid;
   }
 
+  /** A job's last word saves its workflow a last reading. If the pool wants more of the machine, it starts another. */
+  conclude(conclusion: Partial<MachineStatus> | 'gone'): void {
+    const { directive, kept } = this.state;
+    if (directive && (conclusion === 'gone' || !kept?.isDeleting)) this.conclusion = conclusion;
+  }
+
   async turn(): Promise<void> {
+    const { conclusion, keeper, sight } = this;
+    if (!conclusion || !sight) return this.read();
+    if (conclusion === 'gone') return void keeper.observe({});
+    this.sight = { ...sight, status: conclusion, waits: [] };
+    keeper.end();
+  }
+
+  private async read(): Promise<void> {
     const { state, keeper } = this;
     const { ref, directive } = state;
     // What a job wrote as it ended may be missing from a reading that had begun by then.

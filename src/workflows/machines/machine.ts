@@ -1,6 +1,6 @@
 import { workflowInfo } from '@temporalio/workflow';
 import type { ManagedObject } from '../../api/manifest.ts';
-import { isMapping } from '../../api/problems.ts';
+import { isMapping } from '../../api/mapping.ts';
 import { keep } from '../kept.ts';
 import { create } from './creation.ts';
 import { type Assignment, MachineRun, type MachineState } from './machine-run.ts';

@@ -1,6 +1,6 @@
 import { workflowInfo } from '@temporalio/workflow';
-import type { Kept, ReadingRequest } from '../../activities/kept.ts';
-import type { PoolSurvey } from '../../activities/machines/survey.ts';
+import type { Kept } from '../../activities/kept.ts';
+import type { PoolRequest, PoolSurvey } from '../../activities/machines/survey.ts';
 import type { Writing, Written } from '../../activities/machines/writes.ts';
 import { refText } from '../../api/kinds.ts';
 import type { MachineDirective, Write } from '../../api/machines/coordination.ts';
@@ -9,7 +9,6 @@ import type { DeploymentSpec, PoolStatus } from '../../api/machines/pools.ts';
 import { SIGNAL } from '../../api/messages.ts';
 import type { NamedReason, Notice, Wait } from '../../api/status.ts';
 import type { Facts, Revision } from '../../rules/machines/facts.ts';
-import type { Memory } from '../../rules/machines/intent.ts';
 import { neverForces } from '../../rules/machines/machine.ts';
 import type { Decision } from '../../rules/machines/pool.ts';
 import { type PoolState, poolStateFrom, poolStateOf, statusFor } from '../../rules/machines/pool-status.ts';
@@ -29,6 +28,8 @@ import { Crew } from './crew.ts';
 import { Sweeper, type SweeperState } from './sweeper.ts';
 
 const FORCED_KEPT = 20;
+/** For how long a Machine that it has created vouches for the watch that shows it. */
+const RECENT_MS = 5000;
 /** Secrets are not watched, and nothing tells us that a refused write would now be taken. */
 const RETRY_MS = 10_000;
 
@@ -67,6 +68,7 @@ export class Pool {
   readonly sweeper: Sweeper;
   private turn = { startedAt: 0, paused: false, hasWritten: false, refusals: [] as Wait[] };
   private refusals: Wait[] = [];
+  private created: { name: string; at: number }[] = [];
   private repeats = { text: '', count: 0 };
 
   constructor(readonly keeper: Keeper<PoolKeeperState>) {
@@ -112,7 +114,7 @@ export class Pool {
     Object.assign(this.state, { ...forgotten, classes, sweepAt, orphans, pool: { ...pool, ...stored } });
   }
 
-  beginTurn(): ReadingRequest & { memory: Memory } {
+  beginTurn(): PoolRequest {
     const { state } = this;
     const { ref, kept, paused, replicaFailure } = state;
     const { collisionCount, approvedSet, completedSet } = state.pool;
@@ -126,7 +128,8 @@ export class Pool {
       completedSet,
       replicaFailure,
     };
-    return { ref, knownUID: kept?.uid, memory };
+    this.created = this.created.filter(({ at }) => at > Date.now() - RECENT_MS);
+    return { ref, knownUID: kept?.uid, memory, created: this.created.map(({ name }) => name) };
   }
 
   async note({ decision, nodeCluster, classes }: NonNullable<PoolSurvey['seen']>): Promise<void> {
@@ -158,6 +161,9 @@ export class Pool {
   ): Promise<Written> {
     const { state, turn } = this;
     if (writes.length === 0 || state.suspended || (state.paused && !turn.paused)) return NOTHING;
+    for (const write of writes)
+      if ('create' in write && write.kind === 'Machine')
+        this.created.push({ name: write.name, at: Date.now() });
     const written = await attempt(summary, (a) => a.applyWrites({ ...this.place(), writes }), {
       irreversible,
     });

@@ -10,12 +10,12 @@ import { unlessEnded } from '../calls.ts';
 import { within } from '../deadline.ts';
 import type { MachineRun } from './machine-run.ts';
 
-type Drain = MachineTask & { driver: Driver; strategy: Strategy };
+type Drain = MachineTask & { driver: Driver; strategy: Strategy; step: string };
 
-function drainOf({ state, machine }: MachineRun, task: MachineTask): Drain {
+function drainOf({ state, machine, step = '' }: MachineRun, task: MachineTask): Drain {
   const { workflowId, firstExecutionRunId: runId } = workflowInfo();
   const strategy = machineDrain(machine.spec.maxEvictRetries ?? DEFAULT_EVICT_RETRIES);
-  return { ...task, driver: { rollout: state.ref, workflowId, runId }, strategy };
+  return { ...task, driver: { rollout: state.ref, workflowId, runId }, strategy, step };
 }
 
 /** Undefined under `on-drain-timeout: Wait`. */
@@ -32,17 +32,21 @@ async function empty({ calls }: MachineRun, drain: Drain): Promise<void> {
   const cordoned = await calls.quick('Cordon', (a) => a.cordonMachine(drain));
   if (!cordoned) return;
   const { node } = cordoned;
-  let { inventory } = cordoned;
-  for (let isEmpty = false; !isEmpty;) {
-    inventory = await calls.wait('Evict the pods', (a) => a.evictFromMachine({ ...drain, node, inventory }));
-    const { nodeCluster } = drain;
-    await calls.wait('Wait for volumes to detach', (a) => a.awaitMachineVolumes({ nodeCluster, node }), {
-      glance: true,
-    });
-    const tolerated = inventory.pods.filter(({ state }) => state === 'ignored').map(({ uid }) => uid);
-    isEmpty = await calls.quick('Confirm that the node is empty', (a) =>
-      a.isMachineDrained({ nodeCluster, node, tolerated }),
+  const { nodeCluster } = drain;
+  for (let { inventory } = cordoned; ;) {
+    const evicted = await calls.wait('Evict the pods', (a) =>
+      a.evictFromMachine({ ...drain, node, inventory }),
     );
+    if (!evicted.hasVolumes) return;
+    await calls.wait('Wait for volumes to detach', (a) => a.awaitMachineVolumes({ nodeCluster, node }));
+    ({ inventory } = evicted);
+    const tolerated = inventory.pods.filter(({ state }) => state === 'ignored').map(({ uid }) => uid);
+    if (
+      await calls.quick('Confirm that the node is still empty', (a) =>
+        a.isMachineDrained({ nodeCluster, node, tolerated }),
+      )
+    )
+      return;
   }
 }
 
@@ -110,14 +114,19 @@ async function drainOrForce(run: MachineRun, task: MachineTask): Promise<void> {
   if (reason) await force(run, task, reason);
 }
 
-/** The Machine goes last, so it takes its room in the surge until the instance is gone. */
 export async function remove(run: MachineRun, task: MachineTask): Promise<void> {
-  const { calls } = run;
-  const { hasNode } = await calls.quick('Mark it Terminating', (a) => a.markTerminating(task));
-  if (!hasNode) await calls.quick('Ask the provider for its instance', (a) => a.findInstance(task));
-  do await drainOrForce(run, task);
-  while ((await calls.wait('Delete the instance', (a) => a.deleteInstance(task))) === 'uncordoned');
-  await calls.irreversible('Delete the Node, and let the Machine go', (a) => a.finishRemoval(task));
+  const { calls, sight } = run;
+  // Otherwise the cordon comes next, and marks it.
+  if (!sight?.status.node || run.isFrozen || run.isPaused)
+    await calls.quick('Mark it Terminating', (a) => a.markTerminating(task));
+  if (!sight?.status.node)
+    await calls.quick('Ask the provider for its instance', (a) => a.findInstance(task));
+  let outcome;
+  do {
+    await drainOrForce(run, task);
+    outcome = await calls.wait('Delete the instance, the Node and the Machine', (a) => a.deleteMachine(task));
+  } while (outcome === 'uncordoned');
   run.step = undefined;
   run.state.removedUID = task.uid;
+  if (outcome === 'gone') run.conclude('gone');
 }

@@ -2,12 +2,13 @@ import { CancellationScope, condition, defineSignal, setHandler } from '@tempora
 import { apply as mergePatch } from 'json-merge-patch';
 import { refText } from '../../api/kinds.ts';
 import { checkManifest } from '../../api/manifest.ts';
+import { isMapping } from '../../api/mapping.ts';
 import { type ApplyRequest, type Control, FAILURE, SIGNAL, type Verdict } from '../../api/messages.ts';
 import { named } from '../../api/metadata.ts';
 import type { QueuedNode } from '../../api/nodes/coordination.ts';
 import { strategyOf } from '../../api/nodes/driven.ts';
 import { strategySchema } from '../../api/nodes/strategy-schema.ts';
-import { check, isMapping, problemsText } from '../../api/problems.ts';
+import { check, problemsText } from '../../api/problems.ts';
 import { isSameSelection } from '../../rules/nodes/selection.ts';
 import { canonical, counted, shorten } from '../../rules/text.ts';
 import { onInternalSignal } from '../calls.ts';

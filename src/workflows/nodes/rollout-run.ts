@@ -5,9 +5,9 @@ import type { Outcome } from '../../api/nodes/coordination.ts';
 import type { DrivenStatus } from '../../api/nodes/driven.ts';
 import { RENEWAL_MS } from '../../rules/nodes/gate.ts';
 import { viewOf } from '../../rules/nodes/replacement.ts';
+import { Alarm } from '../alarm.ts';
 import { Calls, inBackground, onCancel } from '../calls.ts';
 import { answerQueries, refuseOtherSignals } from '../controls.ts';
-import { explain } from '../failures.ts';
 import { mirrorTo } from '../follower.ts';
 import { Outbox } from '../outbox.ts';
 import { Presenter } from '../presenter.ts';
@@ -29,7 +29,7 @@ export class Rollout {
   isCheckUpDue = false;
   isClosing = false;
   private readonly standing: Standing;
-  private alarm?: CancellationScope;
+  private readonly alarm = new Alarm('A window opens or closes', () => this.wake());
   private isWoken = false;
 
   constructor(readonly state: RolloutState) {
@@ -96,11 +96,7 @@ export class Rollout {
 
   /** Replaces any earlier alarm. The check-up covers what is further off. */
   wakeIn(ms = Infinity): void {
-    this.alarm?.cancel();
-    this.alarm = ms <= RENEWAL_MS ? new CancellationScope() : undefined;
-    this.alarm
-      ?.run(() => sleep(Math.max(ms, 100), { summary: 'A window opens or closes' }))
-      .then(() => this.wake(), explain);
+    this.alarm.set(ms <= RENEWAL_MS ? Date.now() + Math.max(ms, 100) : Infinity);
   }
 
   async untilWoken(): Promise<void> {
