@@ -12,6 +12,8 @@ import { requestsBetween } from './requests.js';
 
 const [BOOT_SECONDS, DRAIN_SECONDS, SURGE_PERCENT] = [10, 2, 10];
 const IDLE_SECONDS = 45;
+// The development server has one shard, which by default looks for new tasks only 20 times a second.
+const temporalArgs = ['--dynamic-config-value', 'history.transferProcessorMaxPollRPS=1000'];
 const isWrite = ({ verb, objectRef }) =>
   !['get', 'list', 'watch'].includes(verb) && objectRef?.resource !== 'selfsubjectaccessreviews';
 
@@ -33,7 +35,12 @@ export async function benchMachines({ machines }) {
   const replicas = Number(machines);
   const surge = Math.ceil((replicas * SURGE_PERCENT) / 100);
   const floor = Math.ceil(replicas / surge) * (BOOT_SECONDS + DRAIN_SECONDS);
-  const lab = await Lab.start({ audit: true, podStartMs: 500, podStopMs: DRAIN_SECONDS * 1000 });
+  const lab = await Lab.start({
+    temporalArgs,
+    audit: true,
+    podStartMs: 500,
+    podStopMs: DRAIN_SECONDS * 1000,
+  });
   try {
     await installCrds(lab, 'machines');
     await addClasses(lab, { old: {}, new: { boot: `${BOOT_SECONDS}s` } });

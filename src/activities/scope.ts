@@ -3,6 +3,7 @@ import type { Hub, Installation } from '../api/ids.ts';
 import type { StoredMachine } from '../api/machines/machine.ts';
 import type { Wait } from '../api/status.ts';
 import type { KubeClient } from '../kube/client.ts';
+import type { Block } from '../rules/blocks.ts';
 import type { Turn } from '../rules/nodes/eviction-pass.ts';
 import type { ReadClass } from './machines/classes.ts';
 import type { Target } from './machines/target.ts';
@@ -20,6 +21,8 @@ export interface Services {
   budgetTurns: Map<string, Turn>;
   /** The activities that are waiting now, each by its signal. */
   waiting: Set<AbortSignal>;
+  /** The blocks that apply in a namespace, as the bridge has them while its watch is in order. */
+  watchedBlocks?: (namespace: string) => Block[] | undefined;
   machines: {
     target: Target;
     /** What the URL of a Webhook provider must start with. */

@@ -55,7 +55,7 @@ export class Informer<T, Raw extends KubeObject = KubeObject> {
   }
 
   get isCurrent(): boolean {
-    return this.state === 'current';
+    return this.state === 'current' && !this.stopped.signal.aborted;
   }
 
   get(name: string, namespace?: string): T | undefined {

@@ -1,5 +1,4 @@
 import { apply, generate } from 'json-merge-patch';
-import { canonical } from './text.ts';
 
 /** A copy of `object` with a merge patch applied. */
 export function patched<T extends object>(object: T, patch: object): T {
@@ -9,7 +8,9 @@ export function patched<T extends object>(object: T, patch: object): T {
 /** The merge patch from one state to another, conditional on the version that was read. Undefined if they are equal. */
 export function mergePatch(resourceVersion: string, before: object, after: object): object | undefined {
   // Through JSON, so that an undefined field counts as absent.
-  const [from, to] = [before, after].map((state) => JSON.parse(canonical(state)) as object);
-  const patch = generate(from, to) as { metadata?: object } | undefined;
+  const [from, to] = [JSON.stringify(before), JSON.stringify(after)];
+  if (from === to) return undefined;
+  const patch = generate(JSON.parse(from) as object, JSON.parse(to) as object) as
+    { metadata?: object } | undefined;
   return patch && { ...patch, metadata: { ...patch.metadata, resourceVersion } };
 }

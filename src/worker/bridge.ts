@@ -3,6 +3,7 @@ import type { Logger } from 'pino';
 import { BLOCKS } from '../activities/blocks.ts';
 import { resourceOf } from '../activities/objects.ts';
 import type { Services } from '../activities/scope.ts';
+import { GLOBAL_BLOCK_NAMESPACE } from '../api/blocks.ts';
 import { crdName, type Kind, MACHINE_KINDS } from '../api/kinds.ts';
 import { missingPermissions } from '../kube/access.ts';
 import { Informer } from '../kube/informer.ts';
@@ -59,7 +60,13 @@ export function startBridge(services: Services, options: BridgeOptions): () => v
   const gate = new GateBridge(services, options.log);
   let keepers: KeeperBridge | undefined;
   const watchBlocks = (): Stoppable => {
-    const blocks = new Informer(services.kube, { resource: BLOCKS, view: () => true });
+    const blocks = new Informer(services.kube, { resource: BLOCKS, view: (block) => block });
+    services.watchedBlocks = (namespace) =>
+      blocks.isCurrent
+        ? blocks
+            .all()
+            .filter(({ metadata }) => [GLOBAL_BLOCK_NAMESPACE, namespace].includes(metadata.namespace ?? ''))
+        : undefined;
     blocks.subscribe(() => [gate, keepers].forEach((bridge) => bridge?.wakeAll()));
     return blocks;
   };

@@ -8,14 +8,17 @@ import { actorId } from '../api/ids.ts';
 import { KEPT_KINDS, MACHINE_KINDS, refText } from '../api/kinds.ts';
 import { SIGNAL } from '../api/messages.ts';
 import { type Change, Informer } from '../kube/informer.ts';
-import { nodeCue, toWatched, type Watched } from '../rules/machines/watched.ts';
+import { isReadyToRun } from '../rules/machines/health.ts';
+import { ownNode } from '../rules/machines/machine.ts';
+import { isRoutine, nodeCue, toWatched, type Watched } from '../rules/machines/watched.ts';
 import type { Node } from '../rules/nodes/node.ts';
 import type { StoredObject } from '../rules/objects.ts';
 import type { BridgeOptions } from './bridge.ts';
 
 /** Gathers a burst of changes into one wake, and leaves this long before the next. */
 const GATHER_MS = 30;
-const REST_MS = 120;
+const REST_MS = 80;
+const ROUTINE_MS = 1500;
 const RETRY_MS = 2000;
 /** Brings back a keeper that was terminated while nothing changed. One with work to do is woken more often. */
 const RESYNC_MS = 10 * 60_000;
@@ -23,12 +26,20 @@ const BUSY_RESYNC_MS = 30_000;
 
 type MachineKind = (typeof MACHINE_KINDS)[number];
 
+/** An object that changes hands concerns both owners. */
+function keyOf({ uid, owner }: Watched): string {
+  return `${uid} ${owner?.uid}`;
+}
+
 /** Wakes the keeper at the top of whatever has changed: a pool, a set, a machine, its node, its class or a block. */
 export class KeeperBridge {
   private readonly caches: Record<MachineKind, Informer<Watched, StoredObject>>;
   private readonly changed = new Map<string, Watched>();
+  private readonly toldOfJoin = new Set<string>();
   private readonly stops: (() => void)[];
   private isEverythingDue = true;
+  private isDue = false;
+  private later?: NodeJS.Timeout;
   private isFlushing = false;
   private isStopped = false;
 
@@ -51,7 +62,7 @@ export class KeeperBridge {
     ) as typeof this.caches;
     const { Machine: machines } = this.caches;
     services.machines.watched = (namespace) =>
-      machines.isCurrent && !this.isStopped
+      machines.isCurrent
         ? machines.by('namespace', namespace).flatMap(({ machine }) => machine ?? [])
         : undefined;
     const timers = [
@@ -80,22 +91,52 @@ export class KeeperBridge {
     // A watch has broken or recovered.
     if (!before && !after) return this.wakeAll();
     if (before?.cue === after?.cue) return;
+    if (after) this.tellOfJoin(after);
     if ((before ?? after)?.kind === 'MachineClass') this.services.machines.recentClasses = new Map();
-    this.note(...[before, after].filter((each) => each !== undefined));
+    if (after && isRoutine(before, after)) this.noteLater(after);
+    else this.note(...[before, after].filter((each) => each !== undefined));
   }
 
   private onNode({ before, after }: Change<Node>): void {
     const name = (after ?? before)?.name;
     if (name === undefined) return this.wakeAll();
-    const machines = this.caches.Machine.by('node', name);
-    this.note(
-      ...machines.filter(({ isDeleting }) => nodeCue(before, isDeleting) !== nodeCue(after, isDeleting)),
-    );
+    for (const machine of this.caches.Machine.by('node', name)) {
+      const isNews = nodeCue(before, machine.isDeleting) !== nodeCue(after, machine.isDeleting);
+      if (!isNews || this.tellOfJoin(machine)) continue;
+      const hasTurnedBad = before?.ready === true && after?.ready !== true && !machine.isDeleting;
+      if (hasTurnedBad) this.note(machine);
+      else this.noteLater(machine);
+    }
+  }
+
+  /** Straight to the machine's own workflow, whose check-up makes good a wake that is lost. True if it has joined. */
+  private tellOfJoin(object: Watched): boolean {
+    const { temporal, taskQueue, machines } = this.services;
+    const { machine, nodeName = '', uid } = object;
+    const hasJoined =
+      machine !== undefined &&
+      isReadyToRun(machine, ownNode(machine, machines.target.watches.nodes.get(nodeName)));
+    if (!hasJoined) this.toldOfJoin.delete(uid);
+    else if (!this.toldOfJoin.has(uid)) {
+      this.toldOfJoin.add(uid);
+      temporal.workflow
+        .getHandle(actorId(taskQueue, object))
+        .signal(SIGNAL.wake)
+        .catch(() => this.toldOfJoin.delete(uid));
+    }
+    return hasJoined;
+  }
+
+  /** Any wake that comes sooner takes it along. */
+  private noteLater(object: Watched): void {
+    this.changed.set(keyOf(object), object);
+    this.later ??= setTimeout(() => this.note(), ROUTINE_MS).unref();
   }
 
   private note(...objects: Watched[]): void {
-    for (const object of objects) this.changed.set(`${object.uid} ${object.owner?.uid}`, object);
-    if (!this.isFlushing && (this.changed.size > 0 || this.isEverythingDue)) void this.flush();
+    for (const object of objects) this.changed.set(keyOf(object), object);
+    this.isDue = true;
+    if (!this.isFlushing) void this.flush();
   }
 
   private current({
@@ -133,14 +174,15 @@ export class KeeperBridge {
 
   private async flush(): Promise<void> {
     this.isFlushing = true;
-    while (!this.isStopped && (this.changed.size > 0 || this.isEverythingDue)) {
+    while (!this.isStopped && this.isDue) {
       await delay(GATHER_MS, undefined, { ref: false });
       // Even a broken watch is worth a wake: the keeper then finds that it cannot see, and stops its deadlines.
       await Promise.allSettled(Object.values(this.caches).map((cache) => cache.current()));
       const all = this.isEverythingDue ? [...this.tops(), ...this.caches.MachineClass.all()] : [];
       const due = [...all, ...[...this.changed.values()].flatMap((object) => this.concerned(object))];
       this.changed.clear();
-      this.isEverythingDue = false;
+      clearTimeout(this.later);
+      [this.isDue, this.isEverythingDue, this.later] = [false, false, undefined];
       const failed = await Promise.all(
         [...new Map(due.map((object) => [object.uid, object])).values()].map((object) =>
           this.tryToWake(object),

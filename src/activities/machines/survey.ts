@@ -10,9 +10,9 @@ import {
   type Force,
   forcedRemoval,
   healthWrite,
+  isReadyToRun,
   verdictDueAt,
   verdictWrite,
-  whyNotJoined,
   whyUnhealthy,
 } from '../../rules/machines/health.ts';
 import { type Memory, ownSets, type PoolView } from '../../rules/machines/intent.ts';
@@ -99,7 +99,7 @@ function ownMachines(view: Pick<PoolView, 'pool' | 'sets' | 'machines'>): Stored
   return view.machines.filter(({ metadata }) => owners.includes(controllerOf(metadata)?.uid ?? ''));
 }
 
-/** Writes nothing. `pool` may be one that is not stored yet. Without `watched`, Machines are read live. */
+/** Writes nothing. `pool` may be one that is not stored yet. Without `watched`, Machines and blocks are read live. */
 export async function viewPool(
   scope: Scope,
   {
@@ -116,7 +116,7 @@ export async function viewPool(
   const [sets, machines, blocks] = await Promise.all([
     kube.list(SETS, { namespace }),
     watched ?? kube.list(MACHINES, { namespace }),
-    readBlocks(kube, namespace),
+    (watched && scope.watchedBlocks?.(namespace)) ?? readBlocks(kube, namespace),
   ]);
   const own = ownSets({ pool, sets });
   const membersOf = ({ metadata }: StoredSet): StoredMachine[] =>
@@ -172,14 +172,15 @@ export async function surveyPool(scope: Scope, request: PoolRequest): Promise<Po
   };
   // Listing a large pool is most of what a turn costs, and most turns only bring the status up to date.
   const watched = scope.machines.watched?.(namespace);
-  const { view, nodeCluster, classes } = await viewPool(scope, subject, watched);
-  let decision = decidePool(view, Math.random);
-  if (watched && needsLiveRead(decision, watched, request.created)) {
-    const machines = await scope.kube.list(MACHINES, { namespace });
-    const own = ownMachines({ ...view, machines });
-    const nodeOf = await sightOf(await inNodeCluster(scope, nodeCluster), own);
-    decision = decidePool({ ...view, machines, nodeOf, now: Date.now() }, Math.random);
-  }
+  const decide = async (
+    machines?: StoredMachine[],
+  ): Promise<Awaited<ReturnType<typeof viewPool>> & { decision: Decision }> => {
+    const seen = await viewPool(scope, subject, machines);
+    return { ...seen, decision: decidePool(seen.view, Math.random) };
+  };
+  const first = await decide(watched);
+  const isInDoubt = watched && needsLiveRead(first.decision, watched, request.created);
+  const { decision, nodeCluster, classes } = isInDoubt ? await decide() : first;
   // A creation holds its class, but an adopted machine had none.
   if (decision.facts.counts.replicas > 0 && !kept.isDeleting)
     await Promise.all(Object.values(classes).map((each) => holdClass(scope, each)));
@@ -242,7 +243,7 @@ export async function surveyMachine(
   const isAlone = !reading.kept?.owner && !isDeleting(machine);
   const seen = {
     ...{ status: machine.status ?? {}, nodeCluster },
-    hasJoined: phaseOf(machine) === 'Available' && !whyNotJoined(machine, node),
+    hasJoined: isReadyToRun(machine, node),
     ...(force && force.at <= Date.now() ? { force } : { forceAt: force?.at }),
     waits: phaseWaits({
       machine,

@@ -8,6 +8,9 @@ export const MOST_WRITES = 100;
 /** How many machines of one pool are created or deleted at once. */
 const MOST_BUSY = 200;
 
+/** More workflows than this, all started at once, keep a worker from answering queries. The rest follow as these get going. */
+const MOST_STARTING = 25;
+
 export interface Sized extends Group {
   size: number;
 }
@@ -71,11 +74,23 @@ export function busy(
     .slice(0, mayStart ? Math.max(0, replicas + surge - started.length) : 0)
     .filter((member) => !surplus.has(member));
   const underWay = started.filter((member) => isBeingCreated(member.machine) && !leaving.includes(member));
-  const creating = [...underWay, ...waiting];
-  const isDraining = ({ machine }: Member): number => Number(phaseOf(machine) === 'Terminating');
-  const deleting = members
-    .filter(({ machine }) => isDeleting(machine))
-    .sort((a, b) => isDraining(b) - isDraining(a));
+  const creating = [...underWay, ...waiting.slice(0, MOST_STARTING)];
+  const deleted = members.filter(({ machine }) => isDeleting(machine));
+  const deleting = [
+    ...deleted.filter(hasBegunToLeave),
+    ...deleted.filter((member) => !hasBegunToLeave(member)).slice(0, MOST_STARTING),
+  ];
   // Each half has its own share, since drains may be waiting for the new machines.
   return [...creating.slice(0, MOST_BUSY / 2), ...deleting.slice(0, MOST_BUSY / 2)];
+}
+
+/** How many more deleted machines may have their workflow started now. */
+export function roomToLeave(working: Member[]): number {
+  const deleting = working.filter(({ machine }) => isDeleting(machine));
+  const starting = deleting.filter((member) => !hasBegunToLeave(member));
+  return Math.min(MOST_BUSY / 2 - deleting.length, MOST_STARTING - starting.length);
+}
+
+function hasBegunToLeave({ machine }: Member): boolean {
+  return phaseOf(machine) === 'Terminating';
 }

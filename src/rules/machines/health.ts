@@ -5,7 +5,16 @@ import type { StoredMachine } from '../../api/machines/machine.ts';
 import { LABEL } from '../../api/machines/names.ts';
 import type { Node } from '../nodes/node.ts';
 import { canonical } from '../text.ts';
-import { entering, hasFailed, nodeNameOf, operation, phaseOf, phaseSince, timeoutOf } from './machine.ts';
+import {
+  entering,
+  hasFailed,
+  isDeleting,
+  nodeNameOf,
+  operation,
+  phaseOf,
+  phaseSince,
+  timeoutOf,
+} from './machine.ts';
 
 const DEFAULT_CONDITIONS = 'KernelDeadlock,ReadonlyFilesystem,DiskPressure,NetworkUnavailable';
 
@@ -33,6 +42,10 @@ export function whyUnhealthy(machine: StoredMachine, node: Node | undefined): st
 export function whyNotJoined(machine: StoredMachine, node: Node | undefined): string | undefined {
   const taint = node?.taints.find(({ key }) => STARTUP_TAINTS.includes(key));
   return whyUnhealthy(machine, node) ?? (taint && `has a node, ${node?.name}, with the taint ${taint.key}`);
+}
+
+export function isReadyToRun(machine: StoredMachine, node: Node | undefined): boolean {
+  return phaseOf(machine) === 'Available' && !isDeleting(machine) && !whyNotJoined(machine, node);
 }
 
 /**

@@ -29,12 +29,15 @@ const templateSchema = z
 
 type NodeTemplate = z.infer<typeof templateSchema>;
 
+const EMPTY = templateSchema.parse({});
+
 function lastAppliedTo({ annotations }: Node): NodeTemplate {
+  const record = annotations[ANNOTATION.lastApplied];
   try {
-    return templateSchema.parse(JSON.parse(annotations[ANNOTATION.lastApplied] ?? '{}'));
+    return record ? templateSchema.parse(JSON.parse(record)) : EMPTY;
   } catch {
     // Without a readable record, nothing is known to be ours to remove.
-    return templateSchema.parse({});
+    return EMPTY;
   }
 }
 
@@ -52,7 +55,8 @@ function shielded(annotations: Labels, isShielded: boolean): Labels {
 
 /** Undefined when the node needs no change. Without `marks`, those that it has stay. */
 export function nodePatch(machine: StoredMachine, node: Node, marks?: RolloutMarks): object | undefined {
-  const [wanted, last] = [templateSchema.parse(machine.spec.nodeTemplate), lastAppliedTo(node)];
+  const { nodeTemplate } = machine.spec;
+  const [wanted, last] = [nodeTemplate ? templateSchema.parse(nodeTemplate) : EMPTY, lastAppliedTo(node)];
   const labels = {
     ...without(node.labels, Object.keys(last.metadata.labels)),
     ...wanted.metadata.labels,
@@ -60,7 +64,8 @@ export function nodePatch(machine: StoredMachine, node: Node, marks?: RolloutMar
   };
   const annotations = {
     ...without(node.annotations, Object.keys(last.metadata.annotations)),
-    ...(canonical(wanted) !== canonical(last) && { [ANNOTATION.lastApplied]: canonical(wanted) }),
+    ...(wanted !== last &&
+      canonical(wanted) !== canonical(last) && { [ANNOTATION.lastApplied]: canonical(wanted) }),
   };
   // A template that has the autoscaler's annotation needs no shield of ours.
   const isOwn = SCALE_DOWN_DISABLED in wanted.metadata.annotations;

@@ -4,11 +4,11 @@ import { floorOf, sized, sizeWrites } from './course.ts';
 import { type Facts, setStatusWrite } from './facts.ts';
 import { freezePatch, isFrozen } from './freeze.ts';
 import { type Group, type Member, sizeOf } from './groups.ts';
-import { busy, leavers, MOST_WRITES, newcomers, type Sized } from './headcount.ts';
-import { forcedRemoval, healthWrite, whyNotJoined } from './health.ts';
+import { busy, leavers, MOST_WRITES, newcomers, roomToLeave, type Sized } from './headcount.ts';
+import { forcedRemoval, healthWrite } from './health.ts';
 import { type Intent, intentOf, type PoolView } from './intent.ts';
 import type { Limits } from './limits.ts';
-import { hasFailed, hasJoined, isDeleting, neverForces, phaseOf, timeoutOf } from './machine.ts';
+import { hasFailed, hasJoined, isDeleting, neverForces, timeoutOf } from './machine.ts';
 import { nodePatch } from './node-template.ts';
 import { patching, releasePatch } from './ownership.ts';
 import { type Repair, repairOf } from './repair.ts';
@@ -31,6 +31,8 @@ export interface Decision {
   release: Write[];
   /** By name, the machines that need their workflow. The value changes when that should look again. */
   busy: Record<string, string>;
+  /** The same for those in `remove`, once they are deleted, as far as there is room among the busy. */
+  leaving: Record<string, string>;
   /** When something falls due by the clock. */
   dueAt?: number;
   collisionCount?: number;
@@ -79,19 +81,16 @@ function withoutSurplus(groups: Sized[], leaving: Member[]): Sized[] {
   return groups.map((group) => ({ ...group, members: group.members.filter(stays) }));
 }
 
-function cueOf({ machine, node }: Member): string {
-  const cue = isDeleting(machine)
-    ? [
-        timeoutOf(machine, 'drainTimeout'),
-        machine.spec.maxEvictRetries,
-        neverForces(machine.metadata),
-        forcedRemoval(machine, node)?.at,
-      ]
-    : [
-        timeoutOf(machine, 'creationTimeout'),
-        phaseOf(machine) === 'Available' && !whyNotJoined(machine, node),
-      ];
-  return cue.join();
+/** The bridge tells a joining machine of its node, which saves a turn. */
+function cueOf({ machine, node }: Member, isLeaving = isDeleting(machine)): string {
+  if (!isLeaving) return timeoutOf(machine, 'creationTimeout');
+  const { spec, metadata } = machine;
+  return [
+    timeoutOf(machine, 'drainTimeout'),
+    spec.maxEvictRetries,
+    neverForces(metadata),
+    forcedRemoval(machine, node)?.at,
+  ].join();
 }
 
 function deleting(kind: Write['kind'], { metadata }: Group['set'] | Member['machine']): Write {
@@ -190,6 +189,11 @@ export function decidePool(view: PoolView, random: () => number): Decision {
     upkeep: upkeep.slice(0, MOST_WRITES),
     ...endings(view, intent, facts.isComplete),
     busy: Object.fromEntries(working.map((member) => [member.machine.metadata.name, cueOf(member)])),
+    leaving: Object.fromEntries(
+      leaving
+        .slice(0, roomToLeave(working))
+        .map((member) => [member.machine.metadata.name, cueOf(member, true)]),
+    ),
     dueAt: dueAt < Infinity ? dueAt : undefined,
   };
 }

@@ -65,3 +65,19 @@ export function nodeCue(node: Node | undefined, isLeaving: boolean): string {
     isLeaving ? [uid, conditions] : [uid, deleting, conditions, labels, annotations, taints],
   );
 }
+
+/** The steps of a creation or removal that only the pool's status shows. */
+const ROUTINE_PHASES = [undefined, 'Pending', 'Available', 'Terminating'];
+
+/** Nothing waits for the keeper to see this change, so it can be gathered with others. */
+export function isRoutine(before: Watched | undefined, after: Watched | undefined): boolean {
+  if (!after?.owner || (before && before.owner?.uid !== after.owner.uid)) return false;
+  const { machine } = after;
+  if (!machine) return true;
+  const [was, is] = [before?.machine?.status, machine.status];
+  if (JSON.stringify(was?.waitingFor ?? []) !== JSON.stringify(is?.waitingFor ?? [])) return false;
+  return (
+    ROUTINE_PHASES.includes(phaseOf(machine)) ||
+    (after.isDeleting && phaseOf(machine) === was?.currentStatus?.phase)
+  );
+}

@@ -18,7 +18,7 @@ async function provision(run: MachineRun, task: MachineTask): Promise<void> {
       a.createInstance({ ...task, isAfresh: retry !== last }),
     );
     last = retry;
-    // A pool, or the bridge for a machine without one, wakes it when there is news.
+    // The bridge wakes it when its node has joined.
     if (!error) return;
     await condition(() => run.retry !== retry, backoffMs(error), {
       summary: `Try again after ${error.code}`,

@@ -50,10 +50,16 @@ export class Crew {
     };
   }
 
-  private noteEnd(name: string): void {
+  /** Until the next survey says which are wanted. */
+  add(busy: Record<string, string>): void {
+    this.wanted = { ...this.wanted, ...busy };
+  }
+
+  private noteEnd(name: string, isThrough = false): void {
     this.children.delete(name);
     this.ended.add(name);
-    this.keeper.wake();
+    // One that has done its work has changed its Machine, and the bridge tells of that.
+    if (!isThrough) this.keeper.wake();
   }
 
   private async checkUp(): Promise<never> {
@@ -115,8 +121,11 @@ export class Crew {
         staticSummary: `Machine ${name}`,
       });
       this.children.add(name);
-      const ended = (): void => this.noteEnd(name);
-      child.result().then(ended, ended);
+
+      child.result().then(
+        () => this.noteEnd(name, true),
+        () => this.noteEnd(name),
+      );
       return true;
     } catch (error) {
       if (error instanceof WorkflowExecutionAlreadyStartedError) return false;

@@ -9,6 +9,7 @@ import type { DeploymentSpec, PoolStatus } from '../../api/machines/pools.ts';
 import { SIGNAL } from '../../api/messages.ts';
 import type { NamedReason, Notice, Wait } from '../../api/status.ts';
 import type { Facts, Revision } from '../../rules/machines/facts.ts';
+import { MOST_WRITES } from '../../rules/machines/headcount.ts';
 import { neverForces } from '../../rules/machines/machine.ts';
 import type { Decision } from '../../rules/machines/pool.ts';
 import { type PoolState, poolStateFrom, poolStateOf, statusFor } from '../../rules/machines/pool-status.ts';
@@ -28,6 +29,7 @@ import { Crew } from './crew.ts';
 import { Sweeper, type SweeperState } from './sweeper.ts';
 
 const FORCED_KEPT = 20;
+const SET_STATUS_MS = 5000;
 /** For how long a Machine that it has created vouches for the watch that shows it. */
 const RECENT_MS = 5000;
 /** Secrets are not watched, and nothing tells us that a refused write would now be taken. */
@@ -66,8 +68,15 @@ export class Pool {
   readonly state: PoolKeeperState;
   readonly crew: Crew;
   readonly sweeper: Sweeper;
-  private turn = { startedAt: 0, paused: false, hasWritten: false, refusals: [] as Wait[] };
+  private turn = {
+    startedAt: 0,
+    paused: false,
+    hasWritten: false,
+    wasCutShort: false,
+    refusals: [] as Wait[],
+  };
   private refusals: Wait[] = [];
+  private setStatusAt = 0;
   private created: { name: string; at: number }[] = [];
   private repeats = { text: '', count: 0 };
 
@@ -119,7 +128,7 @@ export class Pool {
     const { ref, kept, paused, replicaFailure } = state;
     const { collisionCount, approvedSet, completedSet } = state.pool;
     if (this.keeper.trouble) state.seenSince = Date.now();
-    this.turn = { startedAt: Date.now(), paused, hasWritten: false, refusals: [] };
+    this.turn = { startedAt: Date.now(), paused, hasWritten: false, wasCutShort: false, refusals: [] };
     const memory = {
       paused,
       seenSince: state.seenSince ?? 0,
@@ -168,7 +177,21 @@ export class Pool {
       irreversible,
     });
     this.count(written, isUpkeep);
+    turn.wasCutShort ||=
+      writes.length >= MOST_WRITES || (written.stale > 0 && writes[0]?.kind !== 'Node' && !isUpkeep);
     return written;
+  }
+
+  /** While machines come and go, the status of the sets would change at every turn. */
+  dueUpkeep({ upkeep, facts }: Decision): Write[] {
+    const others = upkeep.filter(({ kind }) => kind !== 'MachineSet');
+    if (others.length === upkeep.length) return upkeep;
+    if (facts.inProgress.length > 0 && Date.now() < this.setStatusAt) {
+      this.keeper.wakeAt(this.setStatusAt);
+      return others;
+    }
+    this.setStatusAt = Date.now() + SET_STATUS_MS;
+    return upkeep;
   }
 
   noteSetFailure(writes: Write[], { refusal }: Written): void {
@@ -215,10 +238,11 @@ export class Pool {
       irreversible: true,
     });
     this.count(written);
+    this.turn.wasCutShort = true;
     return written.made > 0;
   }
 
-  endTurn({ facts, dueAt, prepare, resize, markNodes }: Decision): void {
+  endTurn({ facts, dueAt, prepare, resize, markNodes, create }: Decision): void {
     const { state, keeper, turn } = this;
     const now = Date.now();
     this.refusals = turn.refusals;
@@ -238,8 +262,12 @@ export class Pool {
       [...prepare, ...resize, ...markNodes].map(({ name }) => name),
     ]);
     this.repeats = { text, count: text === this.repeats.text ? this.repeats.count + 1 : 0 };
-    if (this.repeats.count < 3) keeper.wake();
-    else keeper.wakeAt(now + Math.min(RETRY_MS, 100 * this.repeats.count));
+    // Amid a rollout, only new Machines and what was cut short wait for the next turn.
+    const isPressing =
+      turn.wasCutShort || prepare.length + create.length > 0 || facts.inProgress.length === 0;
+    if (this.repeats.count >= 3) keeper.wakeAt(now + Math.min(RETRY_MS, 100 * this.repeats.count));
+    else if (isPressing) keeper.wake();
+    else keeper.wakeAt(now + 2000);
   }
 
   private count({ made, stale, refusal }: Written, isUpkeep = false): void {

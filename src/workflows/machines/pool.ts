@@ -12,16 +12,20 @@ async function act(pool: Pool, decision: Decision): Promise<void> {
   pool.noteSetFailure(decision.prepare, prepared);
   if (prepared.made + prepared.stale > 0 || (await pool.rollBackIfFailing())) return;
 
-  await pool.write('Label and taint the nodes', decision.markNodes);
-  const resized = await pool.write('Resize the sets', decision.resize);
+  const mark = (): Promise<unknown> => pool.write('Label and taint the nodes', decision.markNodes);
+  // Old nodes are tainted before any is drained, and no new machine need wait for that.
+  const isDraining = decision.remove.length > 0;
+  const [resized] = await Promise.all([pool.write('Resize the sets', decision.resize), isDraining && mark()]);
   if (resized.made < decision.resize.length) return;
 
   const [removed, created] = await Promise.all([
     pool.write('Delete machines', decision.remove, { irreversible: true }),
     pool.write('Create machines', decision.create),
+    pool.write('Record health and status', pool.dueUpkeep(decision), { isUpkeep: true }),
+    !isDraining && mark(),
   ]);
+  if (removed.made === decision.remove.length) pool.crew.add(decision.leaving);
   pool.noteReplicaFailure(removed, created);
-  await pool.write('Record health and status', decision.upkeep, { isUpkeep: true });
   await pool.write('Delete empty sets', decision.prune, { irreversible: true });
   if (decision.release.length === 0) return pool.sweeper.sweepIfDue(decision.facts);
   // No sweep follows this one, so the pool stays for as long as it leaves anything.
