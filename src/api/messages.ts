@@ -12,6 +12,7 @@ export const SIGNAL = {
   objectChanged: 'theseus.objectChanged',
   mirror: 'theseus.mirror',
   follow: 'theseus.follow',
+  joined: 'theseus.joined',
   progress: 'theseus.progress',
   report: 'theseus.report',
   directive: 'theseus.directive',

@@ -121,7 +121,7 @@ export class KeeperBridge {
       this.toldOfJoin.add(uid);
       temporal.workflow
         .getHandle(actorId(taskQueue, object))
-        .signal(SIGNAL.wake)
+        .signal(SIGNAL.joined)
         .catch(() => this.toldOfJoin.delete(uid));
     }
     return hasJoined;

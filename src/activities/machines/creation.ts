@@ -121,14 +121,19 @@ export async function createInstance(
 }
 
 /** Gives the node its template and makes the machine Running. Null if the node has not joined after all. */
-export async function admitNode(scope: Scope, task: MachineTask): Promise<Partial<MachineStatus> | null> {
+export async function admitNode(
+  scope: Scope,
+  task: MachineTask & { isShielded?: boolean },
+): Promise<Partial<MachineStatus> | null> {
   const { kube } = await inNodeCluster(scope, task.nodeCluster);
   const machine = await readMachine(scope.kube, task);
   if (!machine || !isBeingCreated(machine)) return machine?.status ?? {};
   const node = await retryOnConflict(async () => {
     const found = await readNodeOf(kube, machine);
     return found && !whyNotJoined(machine, found)
-      ? patchNode(kube, found, (each) => nodePatch(machine, each))
+      ? patchNode(kube, found, (each) =>
+          nodePatch(machine, each, task.isShielded ? { isShielded: true, isOutdated: false } : undefined),
+        )
       : undefined;
   });
   if (!node) return null;

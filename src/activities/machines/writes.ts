@@ -49,7 +49,7 @@ export function recordNotices(
 export async function applyWrites(scope: Scope, { subject, nodeCluster, writes }: Writing): Promise<Written> {
   const nodes = writes.some(({ kind }) => kind === 'Node') ? await inNodeCluster(scope, nodeCluster) : scope;
   const written: Written = { made: 0, stale: 0 };
-  const limit = pLimit(8);
+  const limit = pLimit(16);
   const make = async (write: Write): Promise<void> => {
     try {
       await send((write.kind === 'Node' ? nodes : scope).kube, write, subject);

@@ -2,7 +2,8 @@
 import type { RawConfigMap } from '../../api/kubernetes.ts';
 import { refText } from '../../api/kinds.ts';
 import type { Driver, NodeRef } from '../../api/nodes/coordination.ts';
-import type { KubeClient } from '../../kube/client.ts';
+import { KubeClient } from '../../kube/client.ts';
+import type { Connection } from '../../kube/connection.ts';
 import { retryOnConflict, unless } from '../../kube/errors.ts';
 import { CONFIG_MAPS } from '../../kube/resources.ts';
 import type { DrainEntry, Gate, NodeEntry, RolloutEntry } from '../../rules/nodes/gate.ts';
@@ -61,13 +62,44 @@ export function changeGate<T extends { gate: Gate }>(
   });
 }
 
-/** A Machine's own key needs no comparison, and the write still fails the swap of any rollout that has not seen it. */
-export function setDrain(kube: KubeClient, machineUID: string, entry: DrainEntry | null): Promise<void> {
-  const data = { [`machine.${machineUID}`]: entry && canonical(entry) };
+interface Batch {
+  data: Record<string, string | null>;
+  isOpen: boolean;
+  written: Promise<void>;
+}
+
+/** Patches of one object that arrive together make the API server retry each other, so a worker sends one at a time. */
+const batches = new WeakMap<Connection, Batch>();
+
+function writeDrains(kube: KubeClient, data: Batch['data']): Promise<void> {
+  const entries = Object.entries(data).filter(([, entry]) => entry !== null);
   return retryOnConflict(async () => {
     const patched = await unless(kube.patch(CONFIG_MAPS, GATE, { data }), 404);
-    if (!patched && entry) await createConfigMap(kube, GATE.name, data);
+    if (!patched && entries.length > 0) await createConfigMap(kube, GATE.name, Object.fromEntries(entries));
   });
+}
+
+/** A Machine's own key needs no comparison, and the write still fails the swap of any rollout that has not seen it. */
+export function setDrain(
+  { connection }: KubeClient,
+  machineUID: string,
+  entry: DrainEntry | null,
+): Promise<void> {
+  let batch = batches.get(connection);
+  if (!batch?.isOpen) {
+    const earlier = batch?.written.catch(() => undefined) ?? Promise.resolve();
+    const next: Batch = {
+      ...{ data: {}, isOpen: true },
+      written: earlier.then(() => {
+        next.isOpen = false;
+        // Not with the caller's client, whose cancellation would fail the others' writes.
+        return writeDrains(new KubeClient(connection), next.data);
+      }),
+    };
+    batches.set(connection, (batch = next));
+  }
+  batch.data[`machine.${machineUID}`] = entry && canonical(entry);
+  return batch.written;
 }
 
 /** The entry of whichever attempt drives this rollout now. */

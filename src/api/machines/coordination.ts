@@ -20,6 +20,8 @@ export interface MachineDirective {
   frozen: boolean;
   /** The pool has `on-drain-timeout: Wait`. */
   neverForces: boolean;
+  /** A rollout is under way, so a new node is kept from the autoscaler. The pool would see to it a moment later. */
+  isShielded: boolean;
   /** Any change asks for a failed creation to be tried again now. */
   retry: string;
 }

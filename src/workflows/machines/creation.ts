@@ -18,7 +18,6 @@ async function provision(run: MachineRun, task: MachineTask): Promise<void> {
       a.createInstance({ ...task, isAfresh: retry !== last }),
     );
     last = retry;
-    // The bridge wakes it when its node has joined.
     if (!error) return;
     await condition(() => run.retry !== retry, backoffMs(error), {
       summary: `Try again after ${error.code}`,
@@ -27,14 +26,17 @@ async function provision(run: MachineRun, task: MachineTask): Promise<void> {
 }
 
 async function admit(run: MachineRun, task: MachineTask): Promise<boolean> {
-  const status = await run.calls.quick('Label the node, and mark it Running', (a) => a.admitNode(task));
+  const status = await run.calls.quick('Label the node, and mark it Running', (a) =>
+    a.admitNode({ ...task, isShielded: run.state.directive?.isShielded }),
+  );
   if (status) run.conclude(status);
   return status !== null;
 }
 
 async function join(run: MachineRun, task: MachineTask): Promise<void> {
-  for (let doubted: unknown; ; doubted = run.sight) {
-    await condition(() => run.sight?.hasJoined === true && run.sight !== doubted);
+  for (let told = 0, doubted: unknown; ; doubted = run.sight) {
+    await condition(() => run.joinings > told || (run.sight?.hasJoined === true && run.sight !== doubted));
+    told = run.joinings;
     if (await admit(run, task)) return;
   }
 }

@@ -1,4 +1,4 @@
-import { CancellationScope, condition } from '@temporalio/workflow';
+import { CancellationScope, condition, defineSignal, setHandler } from '@temporalio/workflow';
 import type { Kept } from '../../activities/kept.ts';
 import type { MachineSight } from '../../activities/machines/survey.ts';
 import { refText } from '../../api/kinds.ts';
@@ -54,6 +54,8 @@ export class MachineRun implements Charge {
   };
   private job?: CancellationScope;
   private conclusion?: Partial<MachineStatus> | 'gone';
+  /** How often the bridge has said that its node has joined. */
+  joinings = 0;
   private fresh = 0;
   private operation?: LastOperation;
 
@@ -63,6 +65,7 @@ export class MachineRun implements Charge {
   ) {
     this.state = keeper.state;
     this.calls = keeper.calls;
+    setHandler(defineSignal(SIGNAL.joined), () => void this.joinings++, { description: 'Internal.' });
     onInternalSignal<MachineDirective>(SIGNAL.directive, 'keeper', (directive) => {
       this.state.directive = directive;
       this.conclusion = undefined;

@@ -338,6 +338,8 @@ export class Pool {
       paused: state.paused,
       frozen: state.suspended || keeper.trouble?.reason === 'ClusterUnreachable',
       neverForces: neverForces(state.manifest.metadata),
+      isShielded:
+        state.pool.completedSet !== undefined && state.pool.completedSet !== state.facts?.current?.set,
       retry: `${state.progress?.freshSince} ${canonical(state.classes)}`,
     };
   }
