@@ -101,24 +101,26 @@ export function follow(
     });
   });
 
-  return CancellationScope.nonCancellable(async () => {
-    if (!carried) {
-      const request = { manifest, follower: workflowId };
-      const { verdict, searchAttributes } = await calls.irreversible('Start or join the actor', (a) =>
-        a.joinActor({ ref, request, requestId: runId }),
+  const join = async (): Promise<void> => {
+    const request = { manifest, follower: workflowId };
+    const { verdict, searchAttributes } = await calls.irreversible('Start or join the actor', (a) =>
+      a.joinActor({ ref, request, requestId: runId }),
+    );
+    state.searchAttributes = searchAttributes;
+    if (!verdict.accepted && !isCancelled) {
+      const status = { ...unknown.status, phase: 'Failed', message: verdict.reason } as const;
+      state.follows = { ...unknown, status } as ManagedObject;
+      presenter.refresh();
+      throw ApplicationFailure.nonRetryable(
+        verdict.reason,
+        verdict.badInput ? FAILURE.invalid : FAILURE.refused,
       );
-      state.searchAttributes = searchAttributes;
-      if (!verdict.accepted && !isCancelled) {
-        const status = { ...unknown.status, phase: 'Failed', message: verdict.reason } as const;
-        state.follows = { ...unknown, status } as ManagedObject;
-        presenter.refresh();
-        throw ApplicationFailure.nonRetryable(
-          verdict.reason,
-          verdict.badInput ? FAILURE.invalid : FAILURE.refused,
-        );
-      }
-      hasJoined = true;
     }
+    hasJoined = true;
+  };
+
+  return CancellationScope.nonCancellable(async () => {
+    if (!carried) await join();
     for (;;) {
       presenter.refresh();
       const { phase } = state.follows.status;

@@ -175,23 +175,26 @@ test('under on-drain-timeout: Wait, neither the timeout nor maxEvictRetries bypa
 });
 
 test('pause stops a drain and its deadline, and repair goes on', async () => {
-  const manifest = pool('2/2/0', 'a', { machine: { drainTimeout: '6s', healthTimeout: '1s' } });
+  const manifest = pool('2/2/0', 'a', { machine: { drainTimeout: '12s', healthTimeout: '1s' } });
   const keeper = await stage.settle(manifest);
   const [leaving, sick] = await stage.machines();
   const held = await stage.hold(leaving.metadata.name);
   await stage.remove(leaving);
   await keeper.waitsFor('DisruptionBudget');
+  // Starting the CLI first could take longer than the drain may.
+  await keeper.signal('pause');
   const pausedAt = Date.now();
   expect(await stage.cli(['cancel', keeper.target, '--wait'])).toMatchObject({
     code: 0,
     stdout: expect.stringContaining('pause accepted'),
   });
   await keeper.waitsFor('Paused');
+  expect(stage.nodesOf(held.app)).toEqual([leaving.metadata.name]);
   await held.open();
 
   await stage.setDown(sick.metadata.name, true);
   await goes(sick);
-  await eventually(() => expect(Date.now() - pausedAt).toBeGreaterThan(6500));
+  await eventually(() => expect(Date.now() - pausedAt).toBeGreaterThan(12_500));
   expect(stage.nodesOf(held.app)).toEqual([leaving.metadata.name]);
   expect(await stage.cordoned()).toEqual([leaving.metadata.name]);
 

@@ -3,10 +3,9 @@ import { MACHINES, SETS } from '../../src/activities/machines/store.ts';
 import { resourceOf } from '../../src/activities/objects.ts';
 import { MACHINE_KINDS } from '../../src/api/kinds.ts';
 import { EVENTS, SECRETS } from '../../src/kube/resources.ts';
-import { addApps } from '../../src/lab/fleet.ts';
 import { addClasses } from '../../src/lab/pools.ts';
 import { eventually } from './eventually.ts';
-import { CLOSED, Stage, useStage } from './stage.ts';
+import { Stage, useStage } from './stage.ts';
 
 export const API = 'machine.sapcloud.io/v1alpha1';
 const namespace = 'default';
@@ -173,20 +172,6 @@ export class PoolStage extends Stage {
   /** The classes of the instances that the provider has made, in order. */
   createdClasses() {
     return this.provider.created.map(({ providerSpec }) => providerSpec.labels.class);
-  }
-
-  /** Puts one pod on a node, which a closed budget holds there until `open` is called. */
-  async hold(node) {
-    const preference = {
-      matchExpressions: [{ key: 'kubernetes.io/hostname', operator: 'In', values: [node] }],
-    };
-    const affinity = {
-      nodeAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, preference }] },
-    };
-    const name = `on-${node}`;
-    await addApps(this.lab, [{ name, replicas: 1, budget: CLOSED, podSpec: { affinity } }]);
-    expect(this.nodesOf(name)).toEqual([node]);
-    return { app: name, open: () => this.setBudget(name, { maxUnavailable: 1 }) };
   }
 
   /** The writes that workers and commands have made so far. */

@@ -219,9 +219,13 @@ export class Stage {
     await this.addNodes(newNodes, { pool: 'new' });
   }
 
-  /** Adds a node with one pod on it that a closed budget holds there, until `open` is called. */
   async heldNode(node, labels = { pool: 'old' }) {
     await this.addNodes([node], labels);
+    return this.hold(node);
+  }
+
+  /** Puts one pod on a node, which a closed budget holds there until `open` is called. */
+  async hold(node) {
     const preference = {
       matchExpressions: [{ key: 'kubernetes.io/hostname', operator: 'In', values: [node] }],
     };

@@ -72,12 +72,13 @@ const ROUTINE_PHASES = [undefined, 'Pending', 'Available', 'Terminating'];
 /** Nothing waits for the keeper to see this change, so it can be gathered with others. */
 export function isRoutine(before: Watched | undefined, after: Watched | undefined): boolean {
   if (!after?.owner || (before && before.owner?.uid !== after.owner.uid)) return false;
-  const { machine } = after;
-  if (!machine) return true;
-  const [was, is] = [before?.machine?.status, machine.status];
-  if (JSON.stringify(was?.waitingFor ?? []) !== JSON.stringify(is?.waitingFor ?? [])) return false;
+  return !after.machine || isRoutineStep(before?.machine, after.machine);
+}
+
+function isRoutineStep(before: StoredMachine | undefined, after: StoredMachine): boolean {
+  const waitsOf = (machine?: StoredMachine): string => JSON.stringify(machine?.status?.waitingFor ?? []);
+  if (waitsOf(before) !== waitsOf(after)) return false;
   return (
-    ROUTINE_PHASES.includes(phaseOf(machine)) ||
-    (after.isDeleting && phaseOf(machine) === was?.currentStatus?.phase)
+    ROUTINE_PHASES.includes(phaseOf(after)) || (isDeleting(after) && phaseOf(after) === phaseOf(before ?? {}))
   );
 }

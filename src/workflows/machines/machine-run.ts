@@ -1,5 +1,5 @@
 import { CancellationScope, condition, defineSignal, setHandler } from '@temporalio/workflow';
-import type { Kept } from '../../activities/kept.ts';
+import type { Kept, ReadingRequest } from '../../activities/kept.ts';
 import type { MachineSight } from '../../activities/machines/survey.ts';
 import { refText } from '../../api/kinds.ts';
 import type { MachineDirective, MachineTask } from '../../api/machines/coordination.ts';
@@ -112,20 +112,12 @@ export class MachineRun implements Charge {
 
   private async read(): Promise<void> {
     const { state, keeper } = this;
-    const { ref, directive } = state;
+    const { ref } = state;
     // What a job wrote as it ended may be missing from a reading that had begun by then.
     const wasIdle = this.side.isIdle();
     if (keeper.trouble) state.seenSince = Date.now();
     this.discountOutage();
-    // Were its owner gone, only a pause that nobody lifts would come of missing that.
-    const isOwnerTrusted = directive !== undefined && !directive.paused && !directive.frozen;
-    const request = {
-      ref,
-      knownUID: state.kept?.uid,
-      isOwnerTrusted,
-      nodeCluster: directive?.nodeCluster,
-      seenSince: state.seenSince,
-    };
+    const request = this.request();
     const { seen, ...reading } = await attempt('Read the machine', (a) => a.surveyMachine(request));
     const kept = keeper.observe(reading);
     if (!kept || !seen) return;
@@ -199,6 +191,13 @@ export class MachineRun implements Charge {
     if (next.description !== this.operation?.description)
       this.operation = { ...next, lastUpdateTime: timestampOf(Date.now()) };
     return this.operation;
+  }
+
+  private request(): ReadingRequest & { nodeCluster?: string; seenSince: number } {
+    const { ref, kept, directive, seenSince } = this.state;
+    // Were its owner gone, only a pause that nobody lifts would come of missing that.
+    const isOwnerTrusted = directive !== undefined && !directive.paused && !directive.frozen;
+    return { ref, knownUID: kept?.uid, isOwnerTrusted, nodeCluster: directive?.nodeCluster, seenSince };
   }
 
   /** Without a worker nothing is evicted, so that time does not count towards force. */
