@@ -6,6 +6,12 @@ import { keep } from '../kept.ts';
 import { control } from './pool-controls.ts';
 import { initialPoolState, Pool } from './pool-run.ts';
 
+/** Fails only once all have ended: the next survey must not decide while a deletion is still on its way. */
+async function together<T extends unknown[]>(writes: [...T]): Promise<{ [K in keyof T]: Awaited<T[K]> }> {
+  await Promise.allSettled(writes);
+  return Promise.all(writes);
+}
+
 /** Makes the turn's writes in order. It stops where what follows was decided on something that has changed. */
 async function act(pool: Pool, decision: Decision): Promise<void> {
   const prepared = await pool.write('Adopt, and revise the sets', decision.prepare);
@@ -15,10 +21,10 @@ async function act(pool: Pool, decision: Decision): Promise<void> {
   const mark = (): Promise<unknown> => pool.write('Label and taint the nodes', decision.markNodes);
   // Old nodes are tainted before any is drained, and no new machine need wait for that.
   const isDraining = decision.remove.length > 0;
-  const [resized] = await Promise.all([pool.write('Resize the sets', decision.resize), isDraining && mark()]);
+  const [resized] = await together([pool.write('Resize the sets', decision.resize), isDraining && mark()]);
   if (resized.made < decision.resize.length) return;
 
-  const [removed, created] = await Promise.all([
+  const [removed, created] = await together([
     pool.write('Delete machines', decision.remove, { irreversible: true }),
     pool.write('Create machines', decision.create),
     pool.write('Record health and status', pool.dueUpkeep(decision), { isUpkeep: true }),
