@@ -14,7 +14,7 @@ import type { Delays } from './simulation.ts';
 
 export const WHAT_IS_REAL =
   'etcd, kube-apiserver, kube-controller-manager, kube-scheduler and Temporal are real. ' +
-  'The kubelets and the machine provider are simulated: no container or machine runs.';
+  'The kubelets are simulated, and so is the machine provider: no container or machine runs.';
 
 /** The built CLI, found the same way from `src` and from `dist`. */
 export const CLI = fileURLToPath(new URL('../../dist/starter/main.js', import.meta.url));

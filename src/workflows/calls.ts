@@ -16,20 +16,28 @@ import { type Looked, type Progress, SIGNAL } from '../api/messages.ts';
 import { WAIT_REASONS, type Wait, type WaitingFor } from '../api/status.ts';
 import { withSince } from '../rules/status.ts';
 import { applicationFailureIn, explain } from './failures.ts';
+import { Turns } from './turns.ts';
 
 type Call<T> = (activities: Activities) => Promise<T>;
 
 // The default does not wait, which would let an uncordon race an eviction still under way.
 const cancellationType = 'WAIT_CANCELLATION_COMPLETED';
 
+/**
+ * A replay can deliver the results of concurrent local activities together, where the first run had
+ * them one by one. What is called next could then come in another order, and get another's result.
+ */
+const localTurns = new Turns();
+
 /** One try, within the workflow task. Only for short, repeatable and reversible work. */
-export function local(summary: string): Activities {
-  return proxyLocalActivities<Activities>({
+export function local<T>(summary: string, call: Call<T>): Promise<T> {
+  const activities = proxyLocalActivities<Activities>({
     summary,
     cancellationType,
     startToCloseTimeout: '4s',
     retry: { maximumAttempts: 1 },
   });
+  return localTurns.take(() => call(activities));
 }
 
 export function regular(
@@ -62,7 +70,7 @@ export function troubleIn(error: unknown, summary: string): Wait[] {
  */
 export async function attempt<T>(summary: string, call: Call<T>, { irreversible = false } = {}): Promise<T> {
   try {
-    if (!irreversible) return await call(local(summary));
+    if (!irreversible) return await local(summary, call);
   } catch (error) {
     if (applicationFailureIn(error) ?? isCancellation(error)) throw error;
   }
@@ -100,7 +108,7 @@ export class Calls {
   quick<T>(summary: string, call: Call<T>): Promise<T> {
     return this.showing(async (show) => {
       try {
-        return await call(local(summary));
+        return await local(summary, call);
       } catch (error) {
         const trouble = troubleIn(error, summary);
         // Running out of time says only that the work is long.
@@ -119,7 +127,7 @@ export class Calls {
   wait<T>(summary: string, call: Call<Looked<T>>, { glance = false } = {}): Promise<T> {
     return this.showing(async (show) => {
       const looked = glance
-        ? await call(local(summary)).catch((error: unknown) => ({ waits: troubleIn(error, summary) }))
+        ? await local(summary, call).catch((error: unknown) => ({ waits: troubleIn(error, summary) }))
         : { waits: [] };
       if ('done' in looked) return looked.done;
       show(looked.waits);

@@ -53,9 +53,10 @@ export class Outbox<T> {
   private async run(): Promise<never> {
     for (;;) {
       await condition(() => this.unsent() !== undefined);
-      const isOver = (): boolean => this.isDue() || this.unsent() === undefined;
-      if (!isOver())
-        await condition(isOver, this.options.gatherFor?.() ?? '1s', { summary: 'Gather changes of status' });
+      if (!this.isDue())
+        await condition(() => this.isDue(), this.options.gatherFor?.() ?? '1s', {
+          summary: 'Gather changes of status',
+        });
       const text = JSON.stringify(this.unsent()) as string | undefined;
       if (text === undefined) continue;
       // A copy, since the workflow goes on changing the original.

@@ -17,7 +17,7 @@ const SKIPPED: Outcome = { phase: 'Failed', message: 'It was skipped.' };
 
 /** A courtesy to the autoscaler, so it is never waited for, and is tried again at each check-up. */
 export async function shieldNewNodes(run: Rollout): Promise<void> {
-  await local('Keep new nodes from the autoscaler').shieldNewNodes(run.record()).catch(explain);
+  await local('Keep new nodes from the autoscaler', (a) => a.shieldNewNodes(run.record())).catch(explain);
 }
 
 async function checkUp(run: Rollout): Promise<void> {
