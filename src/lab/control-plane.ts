@@ -22,6 +22,9 @@ export interface ControlPlaneOptions {
   audit?: boolean;
 }
 
+/** Collecting garbage less often trades memory for the few cores that the whole lab shares. */
+export const GO_SETTINGS = { GOGC: '400' };
+
 const CLIENT_FLAGS = [
   '--leader-elect=false',
   '--secure-port=0',
@@ -139,8 +142,7 @@ export class ControlPlane {
 
   private run(program: ControlPlaneProgram, args: string[]): Service {
     const logFile = this.file(`${program}.log`);
-    // Collecting garbage less often trades memory for the few cores that the whole lab shares.
-    const env = { PATH: process.env.PATH, GOGC: '400' };
+    const env = { PATH: process.env.PATH, ...GO_SETTINGS };
     const service = new Service({ program: this.options.programs[program], args, logFile, env });
     this.services.set(program, service);
     return service;

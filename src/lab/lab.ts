@@ -7,7 +7,7 @@ import type { KubeClient } from '../kube/client.ts';
 import { findPrograms } from '../tools/programs.ts';
 import { Service } from '../tools/service.ts';
 import { freePort, LOOPBACK, startTemporalServer } from '../tools/temporal-server.ts';
-import { CONTROL_PLANE_PROGRAMS, ControlPlane } from './control-plane.ts';
+import { CONTROL_PLANE_PROGRAMS, ControlPlane, GO_SETTINGS } from './control-plane.ts';
 import { SimulatedKubelets } from './kubelets.ts';
 import { SimulatedProvider } from './machine-provider.ts';
 import type { Delays } from './simulation.ts';
@@ -27,6 +27,8 @@ export interface LabOptions extends Partial<Delays> {
   /** Aborts the start, and stops whatever had started. */
   signal?: AbortSignal;
 }
+
+type ClusterOptions = Pick<LabOptions, 'audit' | 'signal'>;
 
 /** A private Kubernetes control plane and Temporal server. It touches nothing outside its own folder. */
 export class Lab {
@@ -53,16 +55,14 @@ export class Lab {
       ];
       const [port, uiPort] = [await freePort(), await freePort()];
       const temporal = await startTemporalServer(
-        { program: programs.temporal, folder, port, uiPort, extraArgs },
+        { program: programs.temporal, folder, port, uiPort, extraArgs, env: GO_SETTINGS },
         signal,
       );
       lab.stops.push(() => temporal.stop());
       lab.temporalAddress = `${LOOPBACK}:${port}`;
       lab.uiAddress = `http://${LOOPBACK}:${uiPort}`;
 
-      lab.cluster = new ControlPlane({ folder, programs, audit });
-      lab.stops.push(() => lab.cluster.stop());
-      await lab.cluster.start(signal);
+      lab.cluster = await lab.startCluster(folder, { audit, signal });
 
       lab.kubelets = new SimulatedKubelets(lab.kube, { podStartMs, podStopMs });
       lab.stops.push(() => lab.kubelets.stop());
@@ -100,6 +100,11 @@ export class Lab {
     };
   }
 
+  /** One more control plane, until the lab stops. It has no kubelets. */
+  async addCluster(options: ClusterOptions = {}): Promise<ControlPlane> {
+    return this.startCluster(await mkdtemp(join(this.folder, 'cluster-')), options);
+  }
+
   /** Runs `theseus worker` in a process of its own, until the lab stops. */
   async startWorker(args: string[] = [], env: NodeJS.ProcessEnv = {}): Promise<Service> {
     const worker = new Service({
@@ -116,5 +121,12 @@ export class Lab {
   async stop(): Promise<void> {
     for (const stop of this.stops.splice(0).reverse()) await stop();
     await rm(this.folder, { recursive: true, force: true, maxRetries: 3 });
+  }
+
+  private async startCluster(folder: string, { audit, signal }: ClusterOptions): Promise<ControlPlane> {
+    const cluster = new ControlPlane({ folder, programs: await findPrograms(CONTROL_PLANE_PROGRAMS), audit });
+    this.stops.push(() => cluster.stop());
+    await cluster.start(signal);
+    return cluster;
   }
 }

@@ -17,6 +17,7 @@ export interface TemporalServerOptions {
   uiPort?: number;
   databaseFile?: string;
   extraArgs?: string[];
+  env?: NodeJS.ProcessEnv;
 }
 
 async function servesDefaultNamespace(address: string): Promise<boolean> {
@@ -36,7 +37,7 @@ export async function startTemporalServer(
   options: TemporalServerOptions,
   signal?: AbortSignal,
 ): Promise<Service> {
-  const { program, folder, port, uiPort, databaseFile, extraArgs = [] } = options;
+  const { program, folder, port, uiPort, databaseFile, extraArgs = [], env } = options;
   const service = new Service({
     program,
     args: [
@@ -46,7 +47,7 @@ export async function startTemporalServer(
       ...extraArgs,
     ],
     logFile: join(folder, 'temporal.log'),
-    env: { PATH: process.env.PATH, HOME: folder, TEMPORAL_VERSION_CHECK_DISABLED: '1' },
+    env: { PATH: process.env.PATH, HOME: folder, TEMPORAL_VERSION_CHECK_DISABLED: '1', ...env },
   });
   try {
     await service.ready(() => servesDefaultNamespace(`${LOOPBACK}:${port}`), signal);

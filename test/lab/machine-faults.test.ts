@@ -1,11 +1,7 @@
-import { mkdtempSync } from 'node:fs';
-import { join } from 'node:path';
 import { resourceOf } from '../../src/activities/objects.ts';
 import { NODES, SECRETS } from '../../src/kube/resources.ts';
-import { CONTROL_PLANE_PROGRAMS, ControlPlane } from '../../src/lab/control-plane.ts';
 import { addApps } from '../../src/lab/fleet.ts';
 import { installCrds } from '../../src/lab/pools.ts';
-import { findPrograms } from '../../src/tools/programs.ts';
 import { Ec2 } from '../support/ec2.ts';
 import { eventually } from '../support/eventually.ts';
 import { API, gate, namesOf, phaseOf, pool, PoolStage, usePools, withClass } from '../support/pools.ts';
@@ -135,13 +131,10 @@ describe('with the nodes in another cluster than the objects', () => {
   const toTarget = () => [`--target-kubeconfig=${stage.lab.cluster.kubeconfig}`];
 
   beforeAll(async () => {
-    const folder = mkdtempSync(join(stage.lab.folder, 'hub-'));
-    stage.control = new ControlPlane({ folder, programs: await findPrograms(CONTROL_PLANE_PROGRAMS) });
-    await stage.control.start();
+    stage.control = await stage.lab.addCluster();
     await installCrds(stage.control, 'machines');
     await startWorker(toTarget());
   });
-  afterAll(() => stage.control?.stop());
 
   test('a pool rolls there, and while that cluster is away no machine is judged or removed', async () => {
     const manifest = pool('2/1/0', 'a', { machine: { healthTimeout: '4s', drainTimeout: '5s' } });
