@@ -72,6 +72,8 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
     interceptors: { activity: [recordMilestones(log, meter)] },
     maxConcurrentActivityTaskExecutions: MOST_WAITING + 200,
     maxCachedWorkflows: MOST_WAITING + 100,
+    // New children come in bursts, and each starts on the shared queue.
+    nonStickyToStickyPollRatio: 0.5,
     maxHeartbeatThrottleInterval: HEARTBEAT_INTERVAL_MS,
     // How long a lost worker keeps its workflows from the others.
     stickyQueueScheduleToStartTimeout: '2s',

@@ -4,7 +4,7 @@ import type { MachinePhase, StoredMachine } from '../../api/machines/machine.ts'
 import { ANNOTATION } from '../../api/machines/names.ts';
 import type { StoredSet } from '../../api/machines/pools.ts';
 import type { Node } from '../nodes/node.ts';
-import { byName } from '../text.ts';
+import { byCodeUnit } from '../text.ts';
 import { whyUnhealthy } from './health.ts';
 import { controllerOf, hasJoined, isDeleting, mayHaveInstance, phaseOf, phaseSince } from './machine.ts';
 import type { SetCount } from './sizing.ts';
@@ -37,8 +37,9 @@ export interface Sight {
 }
 
 export function oldestFirst(a: KubeObject, b: KubeObject): number {
-  const createdAt = ({ metadata }: KubeObject): number => Date.parse(metadata.creationTimestamp ?? '');
-  return createdAt(a) - createdAt(b) || byName(a.metadata.name, b.metadata.name);
+  // A pool is sorted at every turn, and timestamps of one format sort as text.
+  const key = ({ metadata }: KubeObject): string => `${metadata.creationTimestamp} ${metadata.name}`;
+  return byCodeUnit(key(a), key(b));
 }
 
 /** `name~2026-01-01T00:00:00Z,other~…`, by name. */

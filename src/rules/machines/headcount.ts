@@ -16,8 +16,8 @@ export interface Sized extends Group {
 }
 
 function surplusOf(group: Sized): Member[] {
-  const active = activeIn(group).sort(deletionOrder);
-  return active.slice(0, Math.max(0, active.length - group.size));
+  const active = activeIn(group);
+  return active.length > group.size ? active.sort(deletionOrder).slice(0, active.length - group.size) : [];
 }
 
 /** Failed machines, and those beyond their set's size as far as `floor` available ones remain. */
@@ -26,7 +26,8 @@ export function leavers(groups: Sized[], floor: number): Member[] {
   const failed = members.filter(({ machine }) => phaseOf(machine) === 'Failed' && !isDeleting(machine));
   let spare = members.filter(({ isAvailable }) => isAvailable).length - floor;
   const surplus = groups.flatMap((group) => {
-    const active = activeIn(group).sort(deletionOrder);
+    const active = activeIn(group);
+    if (active.length > group.size) active.sort(deletionOrder);
     const chosen: Member[] = [];
     for (const member of active) {
       if (active.length - chosen.length <= group.size) break;

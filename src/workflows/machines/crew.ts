@@ -55,6 +55,10 @@ export class Crew {
     this.wanted = { ...this.wanted, ...busy };
   }
 
+  async informed(): Promise<void> {
+    await condition(() => this.telling.size + this.uninformed().length === 0);
+  }
+
   private noteEnd(name: string, isThrough = false): void {
     this.children.delete(name);
     this.ended.add(name);

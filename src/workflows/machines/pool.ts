@@ -27,11 +27,17 @@ async function act(pool: Pool, decision: Decision): Promise<void> {
   const [removed, created] = await together([
     pool.write('Delete machines', decision.remove, { irreversible: true }),
     pool.write('Create machines', decision.create),
-    pool.write('Record health and status', pool.dueUpkeep(decision), { isUpkeep: true }),
-    !isDraining && mark(),
   ]);
   if (removed.made === decision.remove.length) pool.crew.add(decision.leaving);
   pool.noteReplicaFailure(removed, created);
+  // The next turn follows at once, and starts the new machines' workflows.
+  if (created.made > 0) return;
+
+  const upkeep = pool.dueUpkeep(decision);
+  // A child starts only when this workflow task ends, which a local activity would put off.
+  if (upkeep.length + decision.markNodes.length > 0) await pool.crew.informed();
+  await pool.write('Record health and status', upkeep, { isUpkeep: true });
+  if (!isDraining) await mark();
   await pool.write('Delete empty sets', decision.prune, { irreversible: true });
   if (decision.release.length === 0) return pool.sweeper.sweepIfDue(decision.facts);
   // No sweep follows this one, so the pool stays for as long as it leaves anything.
