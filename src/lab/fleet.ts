@@ -2,6 +2,7 @@
 import pLimit from 'p-limit';
 import type { Labels, RawPod } from '../api/kubernetes.ts';
 import { BUDGETS, DEPLOYMENTS, NODES } from '../kube/resources.ts';
+import { some } from '../rules/text.ts';
 import type { Lab } from './lab.ts';
 
 const SETTLE_TIMEOUT_MS = 180_000;
@@ -15,11 +16,19 @@ export interface App {
   podSpec?: object;
 }
 
+function stragglers({ kubelets }: Lab): string {
+  const pods = kubelets.pods.all().filter((pod) => !isServing(pod));
+  const states = pods.map(
+    ({ metadata, spec, status }) => `${metadata.name} on ${spec?.nodeName} ${JSON.stringify(status)}`,
+  );
+  return `Of ${kubelets.pods.all().length} pods, these do not serve: ${some(states, 3) || 'none'}`;
+}
+
 /** Resolves when `holds`, which is asked again whenever a node or a pod changes. */
 export function settled(lab: Lab, what: string, holds: () => boolean): Promise<void> {
   return new Promise((resolve, reject) => {
     const timer = setTimeout(
-      () => end(new Error(`The lab gave up waiting for ${what}.`)),
+      () => end(new Error(`The lab gave up waiting for ${what}. ${stragglers(lab)}`)),
       SETTLE_TIMEOUT_MS,
     ).unref();
     const look = (): void => void (holds() && end());

@@ -61,7 +61,10 @@ export class SimulatedKubelets {
     if (!move) return;
     const abort = new AbortController();
     this.pending.set(uid, { name: move.name, abort });
-    void this.perform(move, abort.signal);
+    void this.perform(move, abort.signal).then(() => {
+      // A watch that lists afresh skips states, so the same move can be due again with no other between.
+      if (this.pending.get(uid)?.abort === abort) this.pending.delete(uid);
+    });
   }
 
   private async perform(move: Move, signal: AbortSignal): Promise<void> {
