@@ -4,9 +4,10 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { promisify } from 'node:util';
+import { installCrds } from '../dist/lab/crds.js';
 import { addApps, allServing } from '../dist/lab/fleet.js';
 import { CLI, Lab } from '../dist/lab/lab.js';
-import { addClasses, installCrds } from '../dist/lab/pools.js';
+import { addClasses } from '../dist/lab/pools.js';
 import { Witness } from '../dist/lab/witness.js';
 import { requestsBetween } from './requests.js';
 

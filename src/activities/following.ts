@@ -5,6 +5,7 @@ import type { ManagedObject } from '../api/manifest.ts';
 import { type ApplyRequest, QUERY, SIGNAL, type Verdict } from '../api/messages.ts';
 import { type Outcome, PUT_BACK, TERMINATED } from '../api/nodes/coordination.ts';
 import { isFinal } from '../api/status.ts';
+import { workPhase } from '../rules/status.ts';
 import { stateOf, submit, unlessGone } from './actors.ts';
 import type { Scope } from './scope.ts';
 import { registeredSearchAttributes } from './search-attributes.ts';
@@ -61,7 +62,10 @@ export async function findEnded(scope: Scope, workflowIds: string[]): Promise<Re
   for (const workflowId of workflowIds) {
     const last = await lastWordOf(scope, workflowId);
     if (!last) continue;
-    const { phase = 'InProgress', message = '' } = last.object?.status ?? {};
+    const [phase, message = ''] = [
+      last.object ? workPhase(last.object) : 'InProgress',
+      last.object?.status.message,
+    ];
     ended[workflowId] = isFinal(phase) ? { phase, message } : phase === 'New' ? PUT_BACK : TERMINATED;
   }
   return ended;

@@ -1,17 +1,18 @@
 import { bind, type Bound } from './bind.ts';
 import * as following from './following.ts';
 import { publishKept } from './kept.ts';
+import * as lookup from './lookup.ts';
 import * as creation from './machines/creation.ts';
 import { planMachines } from './machines/plan.ts';
 import * as removal from './machines/removal.ts';
-import { applyKept, deleteClass, deleteKept } from './machines/requests.ts';
+import { deleteClass } from './machines/requests.ts';
 import { surveyMachine, surveyPool } from './machines/survey.ts';
 import { sweepOrphans } from './machines/sweep.ts';
 import * as writes from './machines/writes.ts';
 import * as closing from './nodes/closing.ts';
 import { evictPods } from './nodes/drain.ts';
 import * as hooks from './nodes/hooks.ts';
-import * as lookup from './nodes/lookup.ts';
+
 import { openRollout } from './nodes/opening.ts';
 import { planRollout } from './nodes/plan.ts';
 import * as queue from './nodes/queue.ts';
@@ -22,7 +23,8 @@ import { publishRefusal, publishStatus, storeReplacements, syncObject, tidyObjec
 import { awaitSuccessor, noteSuccessorOwed } from './nodes/successor.ts';
 import * as termination from './nodes/termination.ts';
 import { awaitDetachment } from './nodes/volumes.ts';
-import { checkApplicable, storePassive } from './requests.ts';
+import * as pivot from './pivot/index.ts';
+import { applyKept, checkApplicable, deleteKept, storePassive } from './requests.ts';
 import type { Services } from './scope.ts';
 
 // Workflow histories name these, so a name must stay for as long as a history may use it.
@@ -38,6 +40,7 @@ const definitions = {
   ...creation,
   ...removal,
   ...writes,
+  ...pivot,
   checkApplicable,
   storePassive,
   applyKept,

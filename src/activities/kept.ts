@@ -1,8 +1,9 @@
 // What every keeper does with its own object: claim it, read it, store it and publish its status.
 import { actorId } from '../api/ids.ts';
-import { KEPT_KINDS, type ObjectRef, refOf, refText } from '../api/kinds.ts';
+import { isPivot, KEPT_KINDS, type ObjectRef, POOL_KINDS, refOf, refText } from '../api/kinds.ts';
 import { FINALIZER } from '../api/machines/names.ts';
 import type { KeptManifest, KeptObject } from '../api/manifest.ts';
+import { PIVOT_FINALIZER } from '../api/pivot/names.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { retryOnConflict, unless } from '../kube/errors.ts';
 import { controllerOf } from '../rules/machines/machine.ts';
@@ -13,6 +14,9 @@ import { refusal } from './failures.ts';
 import { findObject, offerStatus, type Publication, resourceOf, storeObject } from './objects.ts';
 import type { Scope } from './scope.ts';
 import { registeredSearchAttributes } from './search-attributes.ts';
+
+/** In place of a UID, for a ClusterMove that runs without its CRD. */
+export const UNSTORED = 'unstored';
 
 /** One reading of a keeper's object. */
 export interface Kept {
@@ -49,12 +53,16 @@ export async function ownerOf(
   isTrusted = false,
 ): Promise<string | undefined> {
   const controller = controllerOf(metadata);
-  const kind = KEPT_KINDS.find((each) => each === controller?.kind);
+  const kind = POOL_KINDS.find((each) => each === controller?.kind);
   if (!controller || !kind) return undefined;
   const ref = { kind, namespace: metadata.namespace, name: controller.name };
   return isTrusted || (await findObject(scope, ref))?.metadata.uid === controller.uid
     ? refText(ref)
     : undefined;
+}
+
+function finalizerOf(ref: Pick<ObjectRef, 'kind'>): string {
+  return isPivot(ref) ? PIVOT_FINALIZER : FINALIZER;
 }
 
 function refusalOf(
@@ -75,7 +83,7 @@ async function claim(scope: Scope, ref: ObjectRef, found: StoredObject): Promise
     const metadata = { resourceVersion: stored.metadata.resourceVersion };
     stored = await kube.patch(resource, { ...ref, subresource: 'status' }, { metadata, status });
   }
-  const hold = holdPatch(stored);
+  const hold = holdPatch(stored, finalizerOf(ref));
   return hold ? kube.patch(resource, ref, hold) : stored;
 }
 
@@ -119,19 +127,28 @@ export async function requireKeepable(scope: Scope, ref: ObjectRef): Promise<Sto
   return stored;
 }
 
+export function requireUndeleted(ref: ObjectRef, stored: StoredObject | undefined): void {
+  if (stored?.metadata.deletionTimestamp)
+    throw refusal(`${refText(ref)} is being deleted. Apply it once it is gone.`);
+}
+
 /** With its finalizer from the start, so that no deletion can slip past the keeper. */
 export async function storeKept({ kube }: Scope, manifest: KeptManifest): Promise<void> {
-  await storeObject(kube, manifest, { finalizers: [FINALIZER] });
+  await storeObject(kube, manifest, { finalizers: [finalizerOf(manifest)] });
 }
 
 export async function publishKept({ kube }: Scope, publication: Publication): Promise<void> {
-  await offerStatus(kube, publication);
+  if (publication.uid !== UNSTORED) await offerStatus(kube, publication);
+}
+
+export interface Keeping {
+  ref: ObjectRef;
+  installationId: string;
+  workflowId: string;
 }
 
 /** The objects that have a keeper on record, in any installation. Kinds that cannot be read have none. */
-export async function listKept(
-  kube: KubeClient,
-): Promise<{ ref: ObjectRef; installationId: string; workflowId: string }[]> {
+export async function listKept(kube: KubeClient): Promise<Keeping[]> {
   const lists = KEPT_KINDS.map(async (kind) => {
     const objects = (await unless(kube.list(resourceOf(kind)), 403, 404)) ?? [];
     return objects.flatMap(({ metadata, status }) =>

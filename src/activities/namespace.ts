@@ -1,24 +1,21 @@
 import { MANAGED_BY } from '../api/metadata.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { hasStatus, unless } from '../kube/errors.ts';
-import { CONFIG_MAPS, NAMESPACES } from '../kube/resources.ts';
+import { CONFIG_MAPS, NAMESPACES, type Resource } from '../kube/resources.ts';
 
 /** Fixed, since every installation that serves a cluster has to find the same gate. */
 export const SYSTEM_NAMESPACE = 'theseus-system';
 
-/** Creates a ConfigMap in our namespace, and the namespace if that is missing. */
-export async function createConfigMap(
+/** Creates an object in our namespace, and the namespace if that is missing. */
+export async function createOurs(
   kube: KubeClient,
-  name: string,
-  data: object,
-  labels = {},
+  resource: Resource<unknown>,
+  { name, labels }: { name: string; labels?: object },
+  body: object,
 ): Promise<void> {
+  const metadata = { name, labels: { ...MANAGED_BY, ...labels } };
   const create = (): Promise<unknown> =>
-    kube.create(
-      CONFIG_MAPS,
-      { namespace: SYSTEM_NAMESPACE },
-      { metadata: { name, labels: { ...MANAGED_BY, ...labels } }, data },
-    );
+    kube.create(resource, { namespace: SYSTEM_NAMESPACE }, { metadata, ...body });
   try {
     await create();
   } catch (error) {
@@ -29,4 +26,8 @@ export async function createConfigMap(
     );
     await create();
   }
+}
+
+export function createConfigMap(kube: KubeClient, name: string, data: object, labels = {}): Promise<void> {
+  return createOurs(kube, CONFIG_MAPS, { name, labels }, { data });
 }

@@ -6,6 +6,7 @@ import type { ObjectMeta } from '../api/kubernetes.ts';
 import { ANNOTATION } from '../api/machines/names.ts';
 import type { ManagedObject, Manifest } from '../api/manifest.ts';
 import { KEEP_ANNOTATION, type Named, OVERRIDE_ANNOTATION } from '../api/metadata.ts';
+import { ANNOTATION as PIVOT_ANNOTATION } from '../api/pivot/names.ts';
 import { type Notice, timestampOf } from '../api/status.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { hasStatus, retryOnConflict, unless } from '../kube/errors.ts';
@@ -19,7 +20,12 @@ import { derivedName } from './names.ts';
 import type { Services } from './scope.ts';
 
 /** People add these with kubectl, and a CI job that applies its file again must not take them away. */
-const SET_BY_HAND = [KEEP_ANNOTATION, OVERRIDE_ANNOTATION, ANNOTATION.onDrainTimeout];
+const SET_BY_HAND = [
+  KEEP_ANNOTATION,
+  OVERRIDE_ANNOTATION,
+  ANNOTATION.onDrainTimeout,
+  PIVOT_ANNOTATION.approveCommit,
+];
 
 /** Fields of a spec that an autoscaler or a provider fills in. A manifest without one leaves it as it is. */
 const SET_BY_OTHERS = ['replicas', 'providerID'];

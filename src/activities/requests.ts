@@ -1,11 +1,15 @@
-// What `apply` needs from the cluster, whatever the kind.
+// What `apply` and `delete` need from the cluster, whatever the kind.
 import { actorId } from '../api/ids.ts';
-import { isKept, refOf } from '../api/kinds.ts';
-import type { Manifest, PassiveObject } from '../api/manifest.ts';
+import { isKept, isPivot, type ObjectRef, refOf } from '../api/kinds.ts';
+import type { KeptManifest, Manifest, PassiveObject } from '../api/manifest.ts';
+import { type Deletion, SIGNAL } from '../api/messages.ts';
 import type { Named } from '../api/metadata.ts';
-import { checkClass, checkKept } from './machines/requests.ts';
+import { wakeKeeper } from './actors.ts';
+import { ownerOf, requireKeepable, storeKept } from './kept.ts';
+import { checkClass, checkPool } from './machines/requests.ts';
 import { courseOf } from './nodes/opening.ts';
-import { requireOurs, storeObject } from './objects.ts';
+import { isOurs, requireOurs, resourceOf, storeObject } from './objects.ts';
+import { checkMover, forgetMove } from './pivot/requests.ts';
 import type { Scope } from './scope.ts';
 
 /** Throws the refusal that applying the manifest would meet. Returns what a person should know of it otherwise. */
@@ -15,7 +19,8 @@ export async function checkApplicable(
 ): Promise<string | void> {
   if (manifest.kind === 'RolloutBlock') return requireOurs(scope, manifest.kind);
   if (manifest.kind === 'MachineClass') return checkClass(scope, manifest);
-  if (isKept(manifest)) return checkKept(scope, manifest);
+  if (isPivot(manifest)) return checkMover(scope, manifest);
+  if (isKept(manifest)) return checkPool(scope, manifest);
   const rollout = refOf(manifest);
   await courseOf(scope, { rollout, manifest, again, workflowId: actorId(scope.taskQueue, rollout) });
 }
@@ -24,4 +29,23 @@ export async function storePassive(scope: Scope, manifest: PassiveObject): Promi
   const remark = await checkApplicable(scope, { manifest, again: false });
   await storeObject(scope.kube, manifest);
   return remark ? `Stored. ${remark}` : 'Stored.';
+}
+
+export async function applyKept(scope: Scope, manifest: KeptManifest): Promise<void> {
+  await checkApplicable(scope, { manifest, again: false });
+  if (await isOurs(scope, manifest.kind)) await storeKept(scope, manifest);
+}
+
+/** Null if there is no such object. Its keeper, or its owner's, does the rest. */
+export async function deleteKept(scope: Scope, ref: ObjectRef): Promise<Deletion | null> {
+  const stored = await requireKeepable(scope, ref);
+  const hadJournal = isPivot(ref) && (await forgetMove(scope, ref, stored));
+  if (!stored) return hadJournal ? {} : null;
+  await scope.kube.delete(resourceOf(ref.kind), ref, {
+    preconditions: { uid: stored.metadata.uid },
+    propagationPolicy: 'Background',
+  });
+  const hasOwner = (await ownerOf(scope, stored)) !== undefined;
+  if (!hasOwner) await wakeKeeper(scope, { ...ref, uid: stored.metadata.uid }, SIGNAL.objectChanged);
+  return { isUnderWay: true, hasOwner };
 }

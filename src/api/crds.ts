@@ -1,7 +1,7 @@
 // CRDs and JSON Schemas, generated from the zod schemas.
 import { z } from 'zod';
 import { blockSpecSchema, blockStatusSchema } from './blocks.ts';
-import { crdName, isKept, type Kind, KINDS, MACHINE_KINDS } from './kinds.ts';
+import { crdName, isKept, type Kind, KINDS, MACHINE_KINDS, PIVOT_KINDS } from './kinds.ts';
 import { classShape } from './machines/class.ts';
 import { machineSpecSchema, machineStatusSchema } from './machines/machine.ts';
 import {
@@ -14,6 +14,8 @@ import { SCHEMAS } from './manifest.ts';
 import { MANAGED_BY } from './metadata.ts';
 import { nodeReplacementSpecSchema, replacementStatusSchema } from './nodes/replacement.ts';
 import { rolloutSpecSchema, rolloutStatusSchema } from './nodes/rollout.ts';
+import { clusterDefSpecSchema, clusterDefStatusSchema } from './pivot/cluster-def.ts';
+import { moveSpecSchema, moveStatusSchema } from './pivot/move.ts';
 
 type Column = [name: string, type: string, jsonPath: string, priority?: number];
 type JsonSchema = z.core.JSONSchema.JSONSchema;
@@ -100,6 +102,28 @@ const DEFINITIONS: Record<Kind, Definition> = {
     ],
   },
   MachineClass: { body: classShape, columns: [['Provider', 'string', '.provider'], AGE] },
+  ClusterDef: {
+    body: { spec: clusterDefSpecSchema },
+    status: clusterDefStatusSchema,
+    columns: [
+      PHASE,
+      ['Pivot', 'string', '.status.pivotstatus'],
+      ['Version', 'string', '.status.controlPlaneVersion'],
+      AGE,
+      WAITING,
+    ],
+  },
+  ClusterMove: {
+    body: { spec: moveSpecSchema },
+    status: moveStatusSchema,
+    columns: [
+      ['Cluster', 'string', '.spec.clusterName'],
+      PHASE,
+      ['Step', 'string', '.status.step'],
+      AGE,
+      WAITING,
+    ],
+  },
 };
 
 export function statusFieldsOf(kind: Kind): string[] {
@@ -110,6 +134,7 @@ export function statusFieldsOf(kind: Kind): string[] {
 export const JOB_KINDS = new Map<string, Kind[]>([
   ['nodes', ['NodeRollout', 'NodeReplacement', 'RolloutBlock']],
   ['machines', [...MACHINE_KINDS, 'RolloutBlock']],
+  ['pivot', [...PIVOT_KINDS, 'RolloutBlock']],
 ]);
 
 /**

@@ -23,23 +23,48 @@ export const KINDS = {
   MachineSet: { ...GARDENER, plural: 'machinesets', shortNames: ['mcs'] },
   Machine: { ...GARDENER, plural: 'machines', shortNames: ['mc'] },
   MachineClass: { ...GARDENER, plural: 'machineclasses', shortNames: ['mcc'] },
+  ClusterDef: {
+    group: 'gitops.kanod.io',
+    version: 'v1alpha1',
+    plural: 'clusterdefs',
+    shortNames: [],
+    namespaced: true,
+  },
+  ClusterMove: {
+    group: 'theseus.dev',
+    version: 'v1alpha1',
+    plural: 'clustermoves',
+    shortNames: [],
+    namespaced: true,
+  },
 } as const satisfies Record<string, KindInfo>;
 
 export type Kind = keyof typeof KINDS;
 export const KIND_NAMES = Object.keys(KINDS) as Kind[];
 
-/** These need care for ever, so the actor of one that has no owner is a keeper, which never ends. */
-export const KEPT_KINDS = ['MachineDeployment', 'MachineSet', 'Machine'] as const;
+/** Each may own the next. */
+export const POOL_KINDS = ['MachineDeployment', 'MachineSet', 'Machine'] as const;
+export type PoolKind = (typeof POOL_KINDS)[number];
+
+export const PIVOT_KINDS = ['ClusterDef', 'ClusterMove'] as const;
+export type PivotKind = (typeof PIVOT_KINDS)[number];
+
+/** The actor of one of these that has no owner is a keeper. Only a ClusterMove's ends before its object does. */
+export const KEPT_KINDS = [...POOL_KINDS, ...PIVOT_KINDS] as const;
 export type KeptKind = (typeof KEPT_KINDS)[number];
 
 /** These have no progress of their own: they are stored, and other kinds read them. */
 const PASSIVE_KINDS = ['RolloutBlock', 'MachineClass'] as const;
 export type PassiveKind = (typeof PASSIVE_KINDS)[number];
 
-export const MACHINE_KINDS = [...KEPT_KINDS, 'MachineClass'] as const;
+export const MACHINE_KINDS = [...POOL_KINDS, 'MachineClass'] as const;
 
 export function isKept<T extends { kind: Kind }>(object: T): object is T & { kind: KeptKind } {
   return KEPT_KINDS.some((kind) => kind === object.kind);
+}
+
+export function isPivot<T extends { kind: Kind }>(object: T): object is T & { kind: PivotKind } {
+  return PIVOT_KINDS.some((kind) => kind === object.kind);
 }
 
 export function isPassive<T extends { kind: Kind }>(object: T): object is T & { kind: PassiveKind } {

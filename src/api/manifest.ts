@@ -1,7 +1,15 @@
 import type { z } from 'zod';
 import { blockSchema, type RolloutBlock } from './blocks.ts';
 import { suggest } from './fields.ts';
-import { apiVersionOf, type KeptKind, type Kind, KIND_NAMES, KINDS } from './kinds.ts';
+import {
+  apiVersionOf,
+  type KeptKind,
+  type Kind,
+  KIND_NAMES,
+  KINDS,
+  type PivotKind,
+  type PoolKind,
+} from './kinds.ts';
 import { classSchema, type MachineClass } from './machines/class.ts';
 import { type Machine, machineSchema } from './machines/machine.ts';
 import { deploymentSchema, type MachineDeployment, type MachineSet, setSchema } from './machines/pools.ts';
@@ -9,6 +17,8 @@ import { isMapping } from './mapping.ts';
 import type { Named } from './metadata.ts';
 import { type NodeReplacement, replacementSchema } from './nodes/replacement.ts';
 import { type NodeRollout, rolloutSchema } from './nodes/rollout.ts';
+import { type ClusterDef, clusterDefSchema } from './pivot/cluster-def.ts';
+import { type ClusterMove, moveSchema } from './pivot/move.ts';
 import { type Checked, check } from './problems.ts';
 
 export const SCHEMAS = {
@@ -19,14 +29,20 @@ export const SCHEMAS = {
   MachineSet: setSchema,
   Machine: machineSchema,
   MachineClass: classSchema,
+  ClusterDef: clusterDefSchema,
+  ClusterMove: moveSchema,
 } satisfies Record<Kind, z.ZodType>;
 
 export type Manifest<K extends Kind = Kind> = z.infer<(typeof SCHEMAS)[K]>;
 /** An object that a workflow drives to an end. */
 export type DrivenObject = NodeRollout | NodeReplacement;
 export type KeptManifest = Named<Manifest<KeptKind>>;
-/** For these, `status.phase` says how the latest change stands. */
-export type KeptObject = MachineDeployment | MachineSet | Machine;
+export type PoolManifest = Named<Manifest<PoolKind>>;
+export type PivotManifest = Named<Manifest<PivotKind>>;
+export type PoolObject = MachineDeployment | MachineSet | Machine;
+export type PivotObject = ClusterDef | ClusterMove;
+/** For these, the phase of the work says how the latest change stands. */
+export type KeptObject = PoolObject | PivotObject;
 export type ManagedObject = DrivenObject | KeptObject;
 export type PassiveObject = RolloutBlock | MachineClass;
 

@@ -8,6 +8,8 @@ export type Control = (typeof CONTROLS)[number];
 export const SIGNAL = {
   apply: 'theseus.apply',
   suspend: 'theseus.suspend',
+  /** As Temporal's own cancel request, but with a verdict, for the kinds that may refuse it. */
+  cancel: 'theseus.cancel',
   wake: 'theseus.wake',
   objectChanged: 'theseus.objectChanged',
   mirror: 'theseus.mirror',
@@ -42,6 +44,12 @@ export interface ApplyRequest {
   again?: boolean;
   /** A workflow that wants the actor's status mirrored to it. */
   follower?: string;
+}
+
+/** `isUnderWay`: its own keeper has yet to clean up, or the keeper of its pool if it `hasOwner`. */
+export interface Deletion {
+  isUnderWay?: true;
+  hasOwner?: boolean;
 }
 
 /** What a waiting activity tells its workflow. */

@@ -9,6 +9,15 @@ export const BLOCKER_REASONS = [
   'PodPinnedToNode',
   'SeveralBudgets',
   'BudgetNeverAllows',
+  'TargetUnusable',
+  'NotLabelled',
+  'OwnerNotMoving',
+  'OwnerCycle',
+  'LeftBehind',
+  'SharedWithNeighbour',
+  'KindNotServed',
+  'ProviderMissing',
+  'NameTaken',
 ] as const;
 
 /** Each is a wait that can end by itself, or a loss that the manifest asks for. */
@@ -40,6 +49,15 @@ export const WARNING_REASONS = [
   'ReplicaAdded',
   'InstanceLeftRunning',
   'MachineNotReplaced',
+  'InputMissing',
+  'NotSettled',
+  'GitOpsManaged',
+  'AlreadyPaused',
+  'HostsAttached',
+  'StaysBehind',
+  'KeptInTarget',
+  'NotInspected',
+  'ToBeInstalled',
 ] as const;
 
 export type FindingReason = (typeof BLOCKER_REASONS)[number] | (typeof WARNING_REASONS)[number];
@@ -77,6 +95,14 @@ export interface PlannedNode {
   podsCount: number;
 }
 
+/** An object of a move. `Copy` leaves it in the source too. */
+export interface PlannedObject {
+  object: string;
+  /** How many of its owners are listed above it, one under the other. */
+  depth: number;
+  action: 'Move' | 'Copy';
+}
+
 export interface Plan {
   /** As `noderollout/kernel`. */
   object: string;
@@ -96,6 +122,9 @@ export interface Plan {
   nodes: PlannedNode[];
   nodesCount: number;
   podCounts: Partial<Record<PodAction, number>>;
+  /** For a move: each owner before its dependants. */
+  objects?: PlannedObject[];
+  objectsCount?: number;
 }
 
 export function emptyPlan(object: string, course: Plan['course'], message: string): Plan {

@@ -15,12 +15,15 @@ export const WAIT_REASONS = [
   'Pausing',
   'Suspended',
   'NodeFailed',
+  'StepFailed',
   'Approval',
   'CleaningUp',
   'ClusterUnreachable',
   'Forbidden',
   'Retrying',
   'ClassUnusable',
+  'InputMissing',
+  'NameTaken',
   'ProviderError',
   'Frozen',
   'Finalizer',
@@ -53,6 +56,11 @@ export const WAIT_REASONS = [
   'WorkloadNotReady',
   'MachineUnhealthy',
   'OrphanInUse',
+  'NotSettled',
+  'MoveBlocked',
+  'TargetNotReady',
+  'Provisioning',
+  'Moving',
   'MachineJoining',
   'MinReadySeconds',
   'MachineLeaving',
@@ -67,6 +75,8 @@ export const ROUTINE_WAITS: readonly WaitReason[] = [
   'Pacing',
   'Pausing',
   'CleaningUp',
+  'Provisioning',
+  'Moving',
   'MachineJoining',
   'MinReadySeconds',
   'MachineLeaving',
@@ -74,7 +84,7 @@ export const ROUTINE_WAITS: readonly WaitReason[] = [
 ];
 
 /** While one of these is listed, nothing moves until someone acts. */
-export const NEEDS_A_PERSON: readonly WaitReason[] = ['Paused', 'Approval'];
+export const NEEDS_A_PERSON: readonly WaitReason[] = ['Paused', 'Approval', 'StepFailed'];
 
 export type WaitingFor = z.infer<typeof waitingForSchema>;
 export type Wait = Omit<WaitingFor, 'since'>;

@@ -29,6 +29,18 @@ interface Call extends Action {
 
 type Query = Record<string, string | undefined>;
 
+/** What goes with every request of a client. */
+export interface Manner {
+  headers?: Record<string, string>;
+  query?: Query;
+}
+
+export const DRY_RUN: Manner = { query: { dryRun: 'All' } };
+/** For lists only. */
+export const METADATA_ONLY: Manner = {
+  headers: { accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1' },
+};
+
 export interface Page<T> {
   items: T[];
   metadata: { resourceVersion: string; continue?: string };
@@ -54,10 +66,15 @@ export class KubeClient {
   constructor(
     readonly connection: Connection,
     private readonly signal?: AbortSignal,
+    private readonly manner: Manner = {},
   ) {}
 
   until(signal: AbortSignal): KubeClient {
-    return new KubeClient(this.connection, signal);
+    return new KubeClient(this.connection, signal, this.manner);
+  }
+
+  with(manner: Manner): KubeClient {
+    return new KubeClient(this.connection, this.signal, manner);
   }
 
   get<T>(resource: Resource<T>, place: Place): Promise<T> {
@@ -81,7 +98,8 @@ export class KubeClient {
     do {
       const query = { ...selectors, limit: PAGE_SIZE, continue: cursor };
       const page = await this.call<Page<T>>(this.describe('list', resource, { namespace }, query));
-      yield page;
+      // An empty list of metadata has null for its items.
+      yield { ...page, items: page.items ?? [] };
       cursor = page.metadata.continue;
     } while (cursor);
   }
@@ -128,7 +146,7 @@ export class KubeClient {
   }
 
   private describe(verb: string, resource: Resource<unknown>, place: Place, query?: Query): Call {
-    const path = pathOf(resource, place, query);
+    const path = pathOf(resource, place, { ...query, ...this.manner.query });
     return { verb, resource: resourceText(resource, place.subresource), method: 'GET', path };
   }
 
@@ -155,7 +173,8 @@ export class KubeClient {
     let status: number | undefined;
     let error: unknown;
     try {
-      const response = await this.connection.send({ method, path, contentType, body, signal });
+      const { headers } = this.manner;
+      const response = await this.connection.send({ method, path, contentType, headers, body, signal });
       status = response.statusCode ?? 0;
       if (status >= 200 && status < 300) return response;
       const retryAfterMs = Number(response.headers['retry-after']) * 1000 || undefined;

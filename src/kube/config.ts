@@ -5,6 +5,7 @@ import { delimiter, dirname, join, resolve } from 'node:path';
 import { KubeConfig, type User } from '@kubernetes/client-node';
 import { parse } from 'yaml';
 import { messageOf, UsageError } from '../api/errors.ts';
+import type { Access } from '../rules/pivot/kubeconfig.ts';
 import type { ExecPlugin } from './exec-plugin.ts';
 
 export interface ClusterChoice {
@@ -78,5 +79,11 @@ export function loadKubeConfig({ kubeconfig, context }: ClusterChoice): KubeConf
     const known = config.contexts.map(({ name }) => name).join(', ') || 'none';
     throw new UsageError(`The kubeconfig has ${problem}. Choose one with --context (it has: ${known}).`);
   }
+  return config;
+}
+
+export function configFor({ token, certData, keyData, ...cluster }: Access): KubeConfig {
+  const config = new KubeConfig();
+  config.loadFromClusterAndUser({ name: 'cluster', ...cluster }, { name: 'user', token, certData, keyData });
   return config;
 }

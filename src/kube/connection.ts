@@ -15,6 +15,7 @@ export interface HttpRequest {
   method: string;
   path: string;
   contentType?: string;
+  headers?: Record<string, string>;
   body?: string;
   signal: AbortSignal;
 }
@@ -55,8 +56,8 @@ export class Connection {
   private fromPlugin?: { secrets: Partial<Account>; renewAt: number };
   private pool?: { agent: http.Agent; certificates: string };
 
-  constructor(private readonly choice: ClusterChoice) {
-    this.config = loadKubeConfig(choice);
+  constructor(private readonly choice: ClusterChoice | KubeConfig) {
+    this.config = choice instanceof KubeConfig ? choice : loadKubeConfig(choice);
     this.entries = entriesOf(this.config);
     this.server = (this.config.getCurrentCluster()?.server ?? '').replace(/\/$/, '');
     this.name = this.config.currentContext;
@@ -81,7 +82,7 @@ export class Connection {
   }
 
   private async sendOnce(
-    { method, path, contentType, body, signal }: HttpRequest,
+    { method, path, contentType, headers: further, body, signal }: HttpRequest,
     credentials: Credentials,
   ): Promise<http.IncomingMessage> {
     const options = await new Promise<https.RequestOptions>((resolve, reject) => {
@@ -93,6 +94,7 @@ export class Connection {
       ...options.headers,
       accept: 'application/json',
       'user-agent': 'theseus',
+      ...further,
       ...(body === undefined
         ? {}
         : { 'content-type': contentType, 'content-length': Buffer.byteLength(body) }),
@@ -120,6 +122,7 @@ export class Connection {
 
   /** Picks up rotated credentials, but never follows an edited file to another cluster. */
   private reloadConfig(): void {
+    if (this.choice instanceof KubeConfig) return;
     let config: KubeConfig;
     try {
       config = loadKubeConfig({ ...this.choice, context: this.name });

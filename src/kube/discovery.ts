@@ -3,23 +3,44 @@ import { unless } from './errors.ts';
 import type { Resource } from './resources.ts';
 
 export interface Served<T> extends Resource<T> {
+  namespaced: boolean;
   subresources: string[];
 }
 
 /** Where the API server serves a kind, or undefined if it does not. */
+type Directory<T> = (kind: string) => Served<T> | undefined;
+
+async function read<T>(kube: KubeClient, ...segments: string[]): Promise<Partial<T>> {
+  return JSON.parse(
+    (await unless(kube.getText(`/${segments.map(encodeURIComponent).join('/')}`), 404)) ?? '{}',
+  ) as T;
+}
+
+async function directoryOf<T>(kube: KubeClient, group: string, version: string): Promise<Directory<T>> {
+  type List = { resources: { name: string; kind: string; namespaced: boolean }[] };
+  const { resources = [] } = await read<List>(kube, ...(group ? ['apis', group] : ['api']), version);
+  return (kind) => {
+    const found = resources.find((entry) => entry.kind === kind && !entry.name.includes('/'));
+    if (!found) return undefined;
+    const { name: plural, namespaced } = found;
+    const subresources = resources
+      .filter(({ name }) => name.startsWith(`${plural}/`))
+      .map(({ name }) => name.slice(plural.length + 1));
+    return { group, version, plural, namespaced, subresources };
+  };
+}
+
 export async function discover<T>(
   kube: KubeClient,
   apiVersion: string,
   kind: string,
 ): Promise<Served<T> | undefined> {
   const [version = '', group = ''] = apiVersion.split('/').reverse();
-  const path = [...(group ? ['apis', group] : ['api']), version].map(encodeURIComponent).join('/');
-  const body = await unless(kube.getText(`/${path}`), 404);
-  const { resources } = JSON.parse(body ?? '{}') as { resources?: { name: string; kind: string }[] };
-  const plural = resources?.find((entry) => entry.kind === kind && !entry.name.includes('/'))?.name;
-  if (!resources || !plural) return undefined;
-  const subresources = resources
-    .filter(({ name }) => name.startsWith(`${plural}/`))
-    .map(({ name }) => name.slice(plural.length + 1));
-  return { group, version, plural, subresources };
+  return (await directoryOf<T>(kube, group, version))(kind);
+}
+
+/** The kinds of a group, in the version that the API server prefers. */
+export async function discoverIn<T>(kube: KubeClient, group: string): Promise<Directory<T>> {
+  const { preferredVersion } = await read<{ preferredVersion: { version: string } }>(kube, 'apis', group);
+  return preferredVersion ? directoryOf(kube, group, preferredVersion.version) : () => undefined;
 }

@@ -1,5 +1,5 @@
 import { generateKeyPairSync, randomUUID } from 'node:crypto';
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { KubeClient } from '../kube/client.ts';
 import { Connection } from '../kube/connection.ts';
@@ -105,6 +105,12 @@ export class ControlPlane {
       'current-context': 'theseus-lab',
     };
     return this.write(`${name}.kubeconfig`, JSON.stringify(config));
+  }
+
+  /** The admin's kubeconfig as Cluster API keeps one in a Secret: it names no file. */
+  inlineKubeconfig(): string {
+    const authority = `"certificate-authority-data":"${readFileSync(this.certificateFile, 'base64')}"`;
+    return readFileSync(this.kubeconfig, 'utf8').replace(/"certificate-authority":"[^"]*"/, authority);
   }
 
   private writeCredentials(): string {

@@ -58,18 +58,16 @@ export class Lab {
         { program: programs.temporal, folder, port, uiPort, extraArgs, env: GO_SETTINGS },
         signal,
       );
-      lab.stops.push(() => temporal.stop());
+      lab.own(temporal);
       lab.temporalAddress = `${LOOPBACK}:${port}`;
       lab.uiAddress = `http://${LOOPBACK}:${uiPort}`;
 
       lab.cluster = await lab.startCluster(folder, { audit, signal });
 
-      lab.kubelets = new SimulatedKubelets(lab.kube, { podStartMs, podStopMs });
-      lab.stops.push(() => lab.kubelets.stop());
+      lab.kubelets = lab.own(new SimulatedKubelets(lab.kube, { podStartMs, podStopMs }));
       await lab.kubelets.start();
 
-      lab.provider = await new SimulatedProvider(lab.kube).start();
-      lab.stops.push(() => lab.provider.stop());
+      lab.provider = lab.own(await new SimulatedProvider(lab.kube).start());
       return lab;
     } catch (error) {
       await lab.stop();
@@ -105,6 +103,12 @@ export class Lab {
     return this.startCluster(await mkdtemp(join(this.folder, 'cluster-')), options);
   }
 
+  /** For what has to stop with the lab, before all that was started earlier. */
+  own<T extends { stop: () => unknown }>(part: T): T {
+    this.stops.push(() => part.stop());
+    return part;
+  }
+
   /** Runs `theseus worker` in a process of its own, until the lab stops. */
   async startWorker(args: string[] = [], env: NodeJS.ProcessEnv = {}): Promise<Service> {
     const worker = new Service({
@@ -113,7 +117,7 @@ export class Lab {
       logFile: join(this.folder, `worker-${++this.workerCount}.log`),
       env: { ...this.env, ...env },
     });
-    this.stops.push(() => worker.stop());
+    this.own(worker);
     await worker.ready(() => Promise.resolve(worker.log().includes('worker ready')));
     return worker;
   }
@@ -125,8 +129,7 @@ export class Lab {
 
   private async startCluster(folder: string, { audit, signal }: ClusterOptions): Promise<ControlPlane> {
     const cluster = new ControlPlane({ folder, programs: await findPrograms(CONTROL_PLANE_PROGRAMS), audit });
-    this.stops.push(() => cluster.stop());
-    await cluster.start(signal);
+    await this.own(cluster).start(signal);
     return cluster;
   }
 }

@@ -1,30 +1,12 @@
 // Machine pools for demos, tests and benchmarks.
 import { resourceOf } from '../activities/objects.ts';
-import { crdOf, JOB_KINDS } from '../api/crds.ts';
 import { MACHINE_API } from '../api/machines/names.ts';
 import { unless } from '../kube/errors.ts';
-import { Informer } from '../kube/informer.ts';
-import { CRDS, SECRETS } from '../kube/resources.ts';
+import { SECRETS } from '../kube/resources.ts';
 import type { Lab } from './lab.ts';
 
 const place = { namespace: 'default' };
 const SECRET = 'lab-provider';
-
-/** Resolves when the API server serves the job's kinds. */
-export async function installCrds({ kube }: Pick<Lab, 'kube'>, job: string): Promise<void> {
-  const kinds = JOB_KINDS.get(job) ?? [];
-  for (const kind of kinds) await unless(kube.create(CRDS, {}, crdOf(kind)), 409);
-  const established = new Informer(kube, {
-    resource: CRDS,
-    view: ({ spec, status }) =>
-      status?.conditions?.some(({ type, status }) => type === 'Established' && status === 'True') &&
-      spec.names.kind,
-  });
-  await new Promise<void>((resolve) =>
-    established.subscribe(() => kinds.every((kind) => established.all().includes(kind)) && resolve()),
-  );
-  established.stop();
-}
 
 /** A class of the lab's provider. `simulated` is the rest of its `providerSpec`. */
 export function labClass({ provider }: Pick<Lab, 'provider'>, name: string, simulated: object = {}): object {

@@ -7,11 +7,15 @@ import {
   type WaitingFor,
   type WaitReason,
 } from '../api/status.ts';
+import { workPhase } from './status.ts';
 import { progressText } from './summary.ts';
 import { shorten } from './text.ts';
 
 const WARNINGS: WaitReason[] = [
   'NodeFailed',
+  'StepFailed',
+  'InputMissing',
+  'NameTaken',
   'Forbidden',
   'PodHasNoController',
   'PodPinnedToNode',
@@ -72,11 +76,16 @@ function waitNotices(waitingFor: WaitingFor[]): Notice[] {
 /** Everything about an object that is worth an Event when it first becomes so. */
 function occurrences(object: ManagedObject): Notice[] {
   // Of a Machine, only part of the status is published.
-  const { phase = 'New', message = '', waitingFor = [], lastSignal, observedGeneration } = object.status;
+  const phase = workPhase(object);
+  const steps = 'steps' in object.status ? (object.status.steps ?? []) : [];
+  const { message = '', waitingFor = [], lastSignal, observedGeneration } = object.status;
   const forced = 'forcedMachines' in object.status ? (object.status.forcedMachines ?? []) : [];
   const events = [
     ...conditionsOf(object).flatMap(conditionNotices),
     ...waitNotices(waitingFor),
+    ...steps
+      .filter(({ result }) => result === 'Done')
+      .map(({ name, message }) => notice(false, name, message)),
     ...forced.map(({ name, reason }) =>
       notice(true, 'RemovedByForce', `${name} is removed by force, since ${reason}.`, name),
     ),

@@ -50,7 +50,7 @@ export function isOwnedByRollout({ metadata }: StoredObject): boolean {
 }
 
 /** Something would put it back if it were removed, and the new object would drain again. */
-export function wouldBeRecreated({ metadata }: StoredObject): boolean {
+export function wouldBeRecreated({ metadata }: Pick<StoredObject, 'metadata'>): boolean {
   const { labels, annotations, ownerReferences = [], managedFields = [] } = metadata;
   const keep = annotations?.[KEEP_ANNOTATION];
   if (keep !== undefined) return keep !== 'false';

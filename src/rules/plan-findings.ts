@@ -7,11 +7,18 @@ import {
   WARNING_REASONS,
 } from '../api/plan.ts';
 import { MOST_LISTED } from '../api/status.ts';
-import type { Sighting } from './nodes/plan-views.ts';
 import { byName, plain, shorten } from './text.ts';
 
 const FINDINGS_BYTES = 64 * 1024;
 const MOST_NODES_NAMED = 5;
+
+/** One sighting of a finding. Those with one reason and object are told as one. */
+export interface Sighting {
+  reason: FindingReason;
+  object: string;
+  message: string;
+  node?: string;
+}
 
 /** Text from a cluster, fit for a plan. */
 export function tidy(text: string): string {

@@ -2,7 +2,15 @@
 import type { Finding, Plan, PlannedNode } from '../api/plan.ts';
 import { markdownText } from './markdown.ts';
 import { inTurns } from './plan-findings.ts';
-import { moreLines, nodesText, nodeTitle, podCountsText, podLine, verdictText } from './plan-text.ts';
+import {
+  moreLines,
+  nodesText,
+  nodeTitle,
+  podCountsText,
+  podLine,
+  treeLines,
+  verdictText,
+} from './plan-text.ts';
 
 /** GitHub refuses a comment of more than 65,536 characters. */
 const LONGEST = 60_000;
@@ -49,6 +57,20 @@ function orderTable(plan: Plan, most: number): string[] {
   ];
 }
 
+function treeBlock(plan: Plan, most: number): string[] {
+  if (!plan.objectsCount) return [];
+  const lines = treeLines({ ...plan, objects: plan.objects?.slice(0, most) });
+  // Indented, since no name can end such a block as it could a fenced one.
+  return [
+    '<details><summary>Objects</summary>',
+    '',
+    ...lines.map((line) => `  ${line}`),
+    '',
+    '</details>',
+    '',
+  ];
+}
+
 /** Each is how many findings and how many nodes or pods to list. The order gives way before the findings. */
 const LIMITS = [
   [500, 500],
@@ -75,6 +97,7 @@ export function planMarkdown(cluster: string, plans: Plan[]): string[] {
         ...findingTable('Blockers', plan.blockers, plan.blockersCount, findings),
         ...findingTable('Warnings', plan.warnings, plan.warningsCount, findings),
         ...orderTable(plan, order),
+        ...treeBlock(plan, order),
       ]),
     ];
     if (lines.join('\n').length <= LONGEST) break;

@@ -64,12 +64,21 @@ function orderLines(plan: Plan): string[] {
   ];
 }
 
+export function treeLines({ objects = [], objectsCount = 0 }: Plan): string[] {
+  const lines = objects.map(
+    ({ object, depth, action }) =>
+      `${'  '.repeat(depth + 1)}${object}${action === 'Copy' ? ' (copied, and stays)' : ''}`,
+  );
+  return [...lines, ...moreLines(objects.length, objectsCount, '  ')];
+}
+
 /** Blockers come last, where a terminal leaves them in view. */
 export function planLines(plans: Plan[]): string[] {
   const lines = plans.flatMap((plan) => [
     '',
     `${plan.object}: ${plan.message}`,
     ...orderLines(plan),
+    ...(plan.objectsCount ? ['', 'Objects:', ...treeLines(plan)] : []),
     ...findingLines('Warnings', plan.warnings, plan.warningsCount),
     ...findingLines('Blockers', plan.blockers, plan.blockersCount),
   ]);

@@ -13,6 +13,9 @@ function filledStatus(kind: Kind, object: StoredObject): object | undefined {
     case 'NodeRollout':
     case 'NodeReplacement':
       return { phase: 'New', conditions: [], waitingFor: [], ...status };
+    case 'ClusterDef':
+      return { workPhase: 'New', waitingFor: [], ...status };
+    case 'ClusterMove':
     case 'MachineDeployment':
       return { phase: 'New', waitingFor: [], ...status };
     case 'MachineSet': {

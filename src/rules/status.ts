@@ -6,12 +6,27 @@ import {
   type FinalPhase,
   isFinal,
   MOST_LISTED,
+  type Phase,
   timestampOf,
   type Wait,
   WAIT_REASONS,
   type WaitingFor,
 } from '../api/status.ts';
 import { shorten } from './text.ts';
+
+/** How the work stands. A ClusterDef's `phase` is Kanod's, and is about its cluster. */
+export function workPhase(object: ManagedObject): Phase {
+  return (object.kind === 'ClusterDef' ? object.status.workPhase : object.status.phase) ?? 'New';
+}
+
+export function inPhase<T extends Pick<ManagedObject, 'kind'> & { status?: object }>(
+  object: T,
+  phase: Phase,
+  rest: { message?: string; waitingFor?: WaitingFor[]; conditions?: Condition[] } = {},
+): T {
+  const field = object.kind === 'ClusterDef' ? 'workPhase' : 'phase';
+  return { ...object, status: { ...object.status, [field]: phase, ...rest } };
+}
 
 export type ConditionChange = Pick<Condition, 'type' | 'status' | 'reason' | 'message'>;
 
@@ -65,14 +80,28 @@ export function mostPressing<T extends Wait>(waits: T[], most: number): T[] {
     .map((wait) => ({ ...wait, message: shorten(wait.message, 600) }));
 }
 
+/** What a pause means for a kind. The first two read on from the object's name. */
+export interface PauseWords {
+  stopping: string;
+  paused: string;
+  accepted: string;
+}
+
+export const DRAIN_PAUSE: PauseWords = {
+  stopping: 'is stopping its evictions',
+  paused: 'is paused. Cordons stay, and deadlines have stopped',
+  accepted: 'Nothing new starts, and drains and deadlines stop. Repair goes on.',
+};
+
 /** For an object that is paused, or else suspended. */
 export function haltWait(
   object: string,
   { isStopping, isPaused }: { isStopping: boolean; isPaused: boolean },
+  words = DRAIN_PAUSE,
 ): Wait {
-  if (isStopping) return { object, reason: 'Pausing', message: 'is stopping its evictions' };
+  if (isStopping) return { object, reason: 'Pausing', message: words.stopping };
   return isPaused
-    ? { object, reason: 'Paused', message: 'is paused. Cordons stay, and deadlines have stopped' }
+    ? { object, reason: 'Paused', message: words.paused }
     : {
         object,
         reason: 'Suspended',
@@ -94,10 +123,13 @@ export function listed<Field extends string, T>(
 
 /** The last status of a workflow that has closed. One that was terminated still says it is in progress. */
 export function asEnded<T extends ManagedObject>(object: T): T {
-  if (isFinal(object.status.phase)) return object;
-  const sequel = isKept(object) ? 'A worker starts it again.' : 'A worker undoes its cordons and taints.';
-  const message = `Its workflow was terminated. ${sequel}`;
-  return { ...object, status: { ...object.status, phase: 'Failed', message, waitingFor: [] } };
+  if (isFinal(workPhase(object))) return object;
+  const keptSequel =
+    object.kind === 'ClusterMove' && !object.status.driver
+      ? 'Apply it again to go on.'
+      : 'A worker starts it again.';
+  const sequel = isKept(object) ? keptSequel : 'A worker undoes its cordons and taints.';
+  return inPhase(object, 'Failed', { message: `Its workflow was terminated. ${sequel}`, waitingFor: [] });
 }
 
 export function driverField(

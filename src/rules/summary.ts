@@ -1,9 +1,11 @@
 // An object's state as a few lines of text, for the `summary` query and the CLI alike.
-import { isKept, refOf, refText } from '../api/kinds.ts';
+import { isKept, isPivot, refOf, refText } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import { ROLLOUT_ANNOTATION } from '../api/metadata.ts';
 import { isFinal, type Wait } from '../api/status.ts';
 import { outlineOf } from './outline.ts';
+import { moveControls } from './pivot/outline.ts';
+import { workPhase } from './status.ts';
 import { plain, shellWord, some } from './text.ts';
 
 export function waitText({ object, reason, message }: Wait): string {
@@ -15,7 +17,7 @@ export function progressText(object: ManagedObject): string {
 }
 
 export function headline(object: ManagedObject): string {
-  return `${refText(refOf(object))}: ${object.status.phase}, ${progressText(object)}`;
+  return `${refText(refOf(object))}: ${workPhase(object)}, ${progressText(object)}`;
 }
 
 export function stateLines(object: ManagedObject, mostWaits = 5): string[] {
@@ -39,13 +41,19 @@ export function stateLines(object: ManagedObject, mostWaits = 5): string[] {
 
 /** What a person can do next. `flags` are those that the commands need to reach this object. */
 export function nextCommands(object: ManagedObject, flags: string[] = []): string[] {
-  const { phase, waitingFor } = object.status;
+  const [phase, { waitingFor }] = [workPhase(object), object.status];
   const owner =
     object.kind === 'NodeReplacement' ? object.metadata.annotations?.[ROLLOUT_ANNOTATION] : undefined;
   const target = owner ?? refText(refOf(object));
   const command = (...words: string[]): string => ['theseus', ...words, ...flags].map(shellWord).join(' ');
   const isPaused = waitingFor.some(({ reason }) => ['Paused', 'Pausing', 'Suspended'].includes(reason));
   const approve = waitingFor.some(({ reason }) => reason === 'Approval') ? [command('approve', target)] : [];
+  if (isPivot(object))
+    return [
+      ...approve,
+      ...moveControls(object, isPaused).map((control) => command(control, target)),
+      command('apply', '-f', 'FILE'),
+    ];
   if (isKept(object)) {
     const canUndo = object.kind === 'MachineDeployment' && (object.status.revision ?? 2) > 1;
     const goOn = command(isPaused || phase === 'Failed' ? 'resume' : 'pause', target);

@@ -3,7 +3,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { submit } from '../activities/actors.ts';
 import { UsageError } from '../api/errors.ts';
 import { actorId } from '../api/ids.ts';
-import { isKept, isPassive, KINDS, type ObjectRef, refOf, refText } from '../api/kinds.ts';
+import { isKept, isPassive, isPivot, KINDS, type ObjectRef, refOf, refText } from '../api/kinds.ts';
 import type { ManagedObject, Manifest } from '../api/manifest.ts';
 import { QUERY, type Verdict } from '../api/messages.ts';
 import { named, type Named } from '../api/metadata.ts';
@@ -42,6 +42,11 @@ async function send(session: Session, manifest: Named<Manifest>, again: boolean)
   return answered;
 }
 
+function anotherOf(ref: ObjectRef): string {
+  if (isPivot(ref)) return ref.kind === 'ClusterDef' ? 'cluster' : 'move';
+  return isKept(ref) ? 'one, with machines of its own' : 'rollout, which drains its nodes again';
+}
+
 /** As in kubectl, `-n` fills in a namespace, and must not contradict one. */
 export function inNamespace(manifest: Manifest, place: string, flag?: string): Manifest {
   const { namespace = flag } = manifest.metadata;
@@ -73,9 +78,7 @@ export async function apply(options: ApplyOptions): Promise<ExitCode> {
     for (const manifest of driven) {
       const ref = refOf(manifest);
       if (!read.some((given) => given.manifest.metadata.name === ref.name)) {
-        note(
-          `${refText(ref)} is named by generateName, so each apply makes a new ${isKept(ref) ? 'one, with machines of its own' : 'rollout, which drains its nodes again'}.`,
-        );
+        note(`${refText(ref)} is named by generateName, so each apply makes a new ${anotherOf(ref)}.`);
       }
       await session.drive(ref);
       const { accepted, reason, badInput } = await send(session, manifest, again);

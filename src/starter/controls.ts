@@ -4,10 +4,11 @@ import { stateOf, unlessGone, verdictOn } from '../activities/actors.ts';
 import { UsageError } from '../api/errors.ts';
 import { objectName } from '../api/fields.ts';
 import { actorId } from '../api/ids.ts';
-import { isKept, type ObjectRef, refText } from '../api/kinds.ts';
-import type { Control, Verdict } from '../api/messages.ts';
+import { isKept, isPivot, type ObjectRef, refText } from '../api/kinds.ts';
+import { type Control, type Deletion, SIGNAL, type Verdict } from '../api/messages.ts';
 import { GONE } from '../api/status.ts';
 import { asOutcome } from '../rules/machines/superseded.ts';
+import { workPhase } from '../rules/status.ts';
 import { EXIT, type ExitCode } from './exit.ts';
 import { conclude, follow } from './follow.ts';
 import { note, print, printData } from './output.ts';
@@ -37,7 +38,7 @@ function tell(what: string, verdict: Verdict, options: ControlOptions, isResult 
 }
 
 export function control(
-  name: Control,
+  name: Control | 'cancel',
   target: string,
   input: unknown,
   options: ControlOptions,
@@ -46,20 +47,27 @@ export function control(
   const waits = options.wait ?? options.local ?? false;
   return withSession(options, async (session) => {
     const [handle, requestId] = [handleOf(session, ref), randomUUID()];
-    const sent = await unlessGone(handle.signal(name, input ?? null, requestId).then(() => true));
+    const sent = await unlessGone(
+      handle.signal(name === 'cancel' ? SIGNAL.cancel : name, input ?? null, requestId).then(() => true),
+    );
     const verdict = sent ? await verdictOn(session, handle, requestId) : notRunning(session);
+    // So that Temporal shows it as cancelled, and not as failed.
+    if (name === 'cancel' && verdict.accepted && ref.kind === 'ClusterMove')
+      await unlessGone(handle.cancel());
     const isPause = name === 'pause';
     const code = tell(`${refText(ref)}: ${name}`, verdict, options, !waits || isPause || !verdict.accepted);
     if (!verdict.accepted || !waits) return code;
     if (!isPause) await session.drive(ref);
     const objects = await follow(session, [{ ref, stopsForPerson: true }]);
-    return isPause
-      ? code
-      : conclude(
-          session,
-          objects.map((object) => asOutcome(object)),
-          options.output,
-        );
+    if (isPause) return code;
+    const outcome = conclude(
+      session,
+      objects.map((object) => asOutcome(object)),
+      options.output,
+    );
+    const isAsAsked =
+      name === 'cancel' || (name === 'undo' && objects.every((object) => workPhase(object) === 'Cancelled'));
+    return isAsAsked && objects.every((object) => workPhase(object) !== 'Failed') ? EXIT.done : outcome;
   });
 }
 
@@ -73,6 +81,7 @@ export function parsePatch(text: string): unknown {
 
 export function cancel(target: string, options: ControlOptions): Promise<ExitCode> {
   const ref = parseTarget(target, options.namespace);
+  if (isPivot(ref)) return control('cancel', target, undefined, options);
   // Cancelling a change to a long-lived object pauses it.
   if (isKept(ref)) return control('pause', target, undefined, options);
   return withSession(options, async (session) => {
@@ -97,12 +106,7 @@ export function cancel(target: string, options: ControlOptions): Promise<ExitCod
 export function remove(target: string, options: CommonOptions): Promise<ExitCode> {
   const ref = parseTarget(target, options.namespace);
   return withSession(options, async (session) => {
-    const deletion = await request<{ isUnderWay?: true; hasOwner?: boolean }>(
-      session,
-      'TheseusDelete',
-      ref,
-      3_600_000,
-    );
+    const deletion = await request<Deletion>(session, 'TheseusDelete', ref, 3_600_000);
     const accepted = (reason: string): ExitCode =>
       tell(`${refText(ref)}: delete`, { accepted: true, reason }, options);
     if (deletion.hasOwner) return accepted('Its pool drains and replaces it.');

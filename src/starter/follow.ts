@@ -6,7 +6,7 @@ import { type ObjectRef, refOf, refText } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import { QUERY } from '../api/messages.ts';
 import { isFinal, NEEDS_A_PERSON } from '../api/status.ts';
-import { asEnded } from '../rules/status.ts';
+import { asEnded, workPhase } from '../rules/status.ts';
 import { nextCommands, stateLines } from '../rules/summary.ts';
 import { EXIT, type ExitCode } from './exit.ts';
 import { asList, type Format, note, print, printData } from './output.ts';
@@ -26,10 +26,10 @@ export interface Following {
 }
 
 function hasStopped(session: Session, { stopsForPerson }: Following, object: ManagedObject): boolean {
-  const { phase, waitingFor } = object.status;
+  const { waitingFor } = object.status;
   const isOnHold = session.local?.isHost === true && !session.local.drives(refOf(object));
   return (
-    isFinal(phase) ||
+    isFinal(workPhase(object)) ||
     waitingFor.some(({ reason }) =>
       NEEDS_A_PERSON.includes(reason) ? stopsForPerson || isOnHold : reason === 'Suspended' && isOnHold,
     )
@@ -101,13 +101,12 @@ export function printObjects(objects: object[], format: Format): void {
 export function conclude(session: Session, objects: ManagedObject[], format?: Format): ExitCode {
   if (format) printObjects(objects, format);
   else print(...objects.flatMap((object) => stateLines(object)));
-  const waiting = objects.filter(({ status }) => !isFinal(status.phase));
+  const waiting = objects.filter((object) => !isFinal(workPhase(object)));
   if (waiting.length > 0)
     note(
       'A person is needed:',
       ...waiting.flatMap((object) => nextCommands(object, session.flags).map((line) => `  ${line}`)),
     );
-  if (objects.some(({ status }) => status.phase === 'Failed' || status.phase === 'Cancelled'))
-    return EXIT.failed;
+  if (objects.map(workPhase).some((phase) => phase === 'Failed' || phase === 'Cancelled')) return EXIT.failed;
   return waiting.length > 0 ? EXIT.needsPerson : EXIT.done;
 }

@@ -1,9 +1,10 @@
 import { stateOf } from '../activities/actors.ts';
-import type { Found, Listing } from '../activities/nodes/lookup.ts';
+import type { Found, Listing } from '../activities/lookup.ts';
 import { actorId } from '../api/ids.ts';
 import { isPassive, type ObjectRef, refOf, refText } from '../api/kinds.ts';
 import { QUERY } from '../api/messages.ts';
 import { isFinal } from '../api/status.ts';
+import { workPhase } from '../rules/status.ts';
 import { progressText, summary } from '../rules/summary.ts';
 import { EXIT, Exit, type ExitCode } from './exit.ts';
 import { conclude, follow } from './follow.ts';
@@ -29,7 +30,7 @@ function rowOf(object: Found['object']): string[] {
   const [wait] = object.status.waitingFor;
   return [
     refText(refOf(object)),
-    object.status.phase,
+    workPhase(object),
     progressText(object),
     wait ? `${wait.reason}: ${wait.object}` : '',
   ];
@@ -73,8 +74,8 @@ export function watch(target: string, options: CommonOptions): Promise<ExitCode>
   return withSession(options, async (session) => {
     const { object, workflowId } = await find(session, ref);
     if (isPassive(object)) throw new Exit(EXIT.badInput, `A ${object.kind} has no progress to watch.`);
-    if (isFinal(object.status.phase)) return conclude(session, [object], options.output);
-    if (!workflowId || (object.status.phase === 'New' && ref.kind === 'NodeReplacement')) {
+    if (isFinal(workPhase(object))) return conclude(session, [object], options.output);
+    if (!workflowId || (workPhase(object) === 'New' && ref.kind === 'NodeReplacement')) {
       throw new Exit(
         EXIT.failed,
         `${refText(ref)} has no workflow here to follow. ${object.status.message ?? 'It has not started.'}`,

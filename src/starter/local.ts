@@ -5,13 +5,15 @@ import type { Client } from '@temporalio/client';
 import { stateOf, unlessGone } from '../activities/actors.ts';
 import { messageOf, UnreachableError } from '../api/errors.ts';
 import { actorId, type Hub } from '../api/ids.ts';
-import { isKept, type ObjectRef, refText } from '../api/kinds.ts';
+import { isKept, isPivot, type ObjectRef, refText } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import { QUERY, SIGNAL } from '../api/messages.ts';
 import type { Driver } from '../api/nodes/coordination.ts';
+import { isFinal } from '../api/status.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/config.ts';
 import { outlineOf } from '../rules/outline.ts';
+import { workPhase } from '../rules/status.ts';
 import { shellWord, some } from '../rules/text.ts';
 import type * as WorkerLayer from '../worker/index.ts';
 import type { MachineOptions } from '../worker/worker.ts';
@@ -193,14 +195,15 @@ export class LocalTemporal {
   /** This installation's rollouts that may have marks in the cluster, and its keepers. */
   private async running(): Promise<Running[]> {
     const { layer, kube } = this.place;
-    const [{ id }, gate, kept] = await Promise.all([
+    const [{ id }, gate, kept, moving] = await Promise.all([
       layer.identifyInstallation(this.temporal, '', true),
       layer.readGate(kube),
       layer.listKept(kube),
+      layer.listMovers(kube),
     ]);
     return [
       ...gate.rollouts.filter(({ installation }) => installation.id === id),
-      ...kept
+      ...[...new Map([...kept, ...moving].map((each) => [each.workflowId, each])).values()]
         .filter(({ installationId }) => installationId === id)
         .map(({ ref, workflowId }) => ({ rollout: ref, workflowId })),
     ];
@@ -224,6 +227,13 @@ export class LocalTemporal {
 
   private async tellOfKept(workflowId: string, name: string, resume: string): Promise<void> {
     const object = await this.temporal.workflow.getHandle(workflowId).query<ManagedObject>(QUERY.status);
+    if (isPivot(object)) {
+      const { step } = object.status;
+      const where = step ? `in the step ${step}. What it has paused stays paused` : 'between changes';
+      return isFinal(workPhase(object))
+        ? undefined
+        : note(`${name} is suspended ${where}.`, `  To go on: ${resume}`);
+    }
     const leaving = outlineOf(object).working.filter(({ step }) => step === 'Terminating');
     const cordoned =
       some(

@@ -115,13 +115,13 @@ controlCommand('configure <kind/name> <patch>', 'change a running strategy with 
     control('configure', target, parsePatch(patch), options),
   ),
 );
-controlCommand(
-  'cancel <kind/name>',
-  'stop a rollout and undo its cordons and taints, or pause a pool',
-).action(exitingWith(cancel));
-clientCommand('delete <kind/name>', 'cancel a rollout and forget it, or drain and remove machines').action(
-  exitingWith(remove),
+controlCommand('cancel <kind/name>', 'stop a rollout or a move and undo its marks, or pause a pool').action(
+  exitingWith(cancel),
 );
+clientCommand(
+  'delete <kind/name>',
+  'cancel a rollout or a move and forget it, or drain and remove machines',
+).action(exitingWith(remove));
 clientCommand('unlock <node>', 'release a gate entry whose installation is gone').action(exitingWith(unlock));
 
 program

@@ -2,6 +2,7 @@ import { refOf, refText } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import { isFinal, ROUTINE_WAITS, type WaitingFor } from '../api/status.ts';
 import { outlineOf } from '../rules/outline.ts';
+import { workPhase } from '../rules/status.ts';
 import { headline, stateLines, waitText } from '../rules/summary.ts';
 import { note } from './output.ts';
 
@@ -29,16 +30,17 @@ function plainProgress(): Progress {
   const isWorthALine = ({ reason, since }: WaitingFor): boolean =>
     !ROUTINE.includes(reason) || Date.now() - Date.parse(since) >= LASTED_MS;
   const show = (object: ManagedObject): void => {
-    if (isFinal(object.status.phase)) return;
     const key = refText(refOf(object));
-    const lines = [
+    const { working, journal = [] } = outlineOf(object);
+    const current = [
       headline(object),
-      ...outlineOf(object).working.map(({ name, step }) => `${name}: ${step}`),
+      ...working.map(({ name, step }) => `${name}: ${step}`),
       ...object.status.waitingFor
         .filter(isWorthALine)
         .slice(0, MOST_WAITS)
         .map((wait) => `waiting: ${waitText(wait)}`),
     ];
+    const lines = [...journal, ...(isFinal(workPhase(object)) ? [] : current)];
     for (const line of lines) if (!shown.get(key)?.has(line)) tell(line);
     shown.set(key, new Set(lines));
   };
@@ -50,17 +52,23 @@ async function liveProgress(): Promise<Progress> {
   const draw = (await import('log-update')).createLogUpdate(process.stderr, { showCursor: true });
   const started = Date.now();
   const blocks = new Map<string, string[]>();
+  const told = new Set<string>();
   let hasEnded = false;
+  const tell = (message: string): void => {
+    draw.clear();
+    note(message);
+  };
   return {
     show: (object) => {
+      for (const line of outlineOf(object).journal ?? []) {
+        if (!told.has(line)) tell(line);
+        told.add(line);
+      }
       blocks.set(refText(refOf(object)), stateLines(object, MOST_WAITS));
       if (!hasEnded)
         draw([...[...blocks.values()].flat(), `Elapsed: ${elapsed(started)}. Ctrl-C detaches.`].join('\n'));
     },
-    tell: (message) => {
-      draw.clear();
-      note(message);
-    },
+    tell,
     end: () => {
       if (!hasEnded) draw.clear();
       hasEnded = true;

@@ -4,12 +4,13 @@ import { BLOCKS } from '../activities/blocks.ts';
 import { resourceOf } from '../activities/objects.ts';
 import type { Services } from '../activities/scope.ts';
 import { GLOBAL_BLOCK_NAMESPACE } from '../api/blocks.ts';
-import { crdName, type Kind, MACHINE_KINDS } from '../api/kinds.ts';
+import { crdName, type Kind, MACHINE_KINDS, PIVOT_KINDS } from '../api/kinds.ts';
 import { missingPermissions } from '../kube/access.ts';
 import { Informer } from '../kube/informer.ts';
 import { GateBridge } from './gate-bridge.ts';
 import { KeeperBridge } from './keeper-bridge.ts';
 import { ObjectBridge } from './object-bridge.ts';
+import { PivotBridge } from './pivot-bridge.ts';
 
 const RETRY_MS = 1000;
 /** How soon a permission that is granted later is noticed. */
@@ -58,7 +59,11 @@ function startOncePermitted({ kube }: Services, log: Logger, { kinds, start }: P
 /** Starts waking workflows when the cluster changes. Returns how to stop. */
 export function startBridge(services: Services, options: BridgeOptions): () => void {
   const gate = new GateBridge(services, options.log);
-  let keepers: KeeperBridge | undefined;
+  const keepers = new Map<Kind, KeeperBridge | PivotBridge>();
+  const keeping = (kind: Kind, bridge: KeeperBridge | PivotBridge): Stoppable => {
+    keepers.set(kind, bridge);
+    return bridge;
+  };
   const watchBlocks = (): Stoppable => {
     const blocks = new Informer(services.kube, { resource: BLOCKS, view: (block) => block });
     services.watchedBlocks = (namespace) =>
@@ -67,7 +72,7 @@ export function startBridge(services: Services, options: BridgeOptions): () => v
             .all()
             .filter(({ metadata }) => [GLOBAL_BLOCK_NAMESPACE, namespace].includes(metadata.namespace ?? ''))
         : undefined;
-    blocks.subscribe(() => [gate, keepers].forEach((bridge) => bridge?.wakeAll()));
+    blocks.subscribe(() => [gate, ...keepers.values()].forEach((bridge) => bridge.wakeAll()));
     return blocks;
   };
   const driven = (options.isLocal ? [] : (['NodeRollout', 'NodeReplacement'] as const)).map((kind): Part => ({
@@ -77,7 +82,11 @@ export function startBridge(services: Services, options: BridgeOptions): () => v
   const parts: Part[] = [
     ...driven,
     { kinds: ['RolloutBlock'], start: watchBlocks },
-    { kinds: MACHINE_KINDS, start: () => (keepers = new KeeperBridge(services, options)) },
+    { kinds: MACHINE_KINDS, start: () => keeping('Machine', new KeeperBridge(services, options)) },
+    ...PIVOT_KINDS.map((kind): Part => ({
+      kinds: [kind],
+      start: () => keeping(kind, new PivotBridge(kind, services, options)),
+    })),
   ];
 
   // Kinds are watched for as long as their CRDs are ours, so installing one needs no restart.

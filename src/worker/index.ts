@@ -3,6 +3,7 @@ import { KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/config.ts';
 import { Connection } from '../kube/connection.ts';
 
+export { listMovers } from '../activities/pivot/requests.ts';
 export { listKept } from '../activities/kept.ts';
 export { readGate } from '../activities/nodes/gate-store.ts';
 export { listNodes } from '../activities/nodes/node-edits.ts';

@@ -1,11 +1,10 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
-import { unlessGone, wakeKeeper } from '../activities/actors.ts';
 import { resourceOf } from '../activities/objects.ts';
 import type { Services } from '../activities/scope.ts';
 import { messageOf } from '../api/errors.ts';
 import { actorId } from '../api/ids.ts';
-import { KEPT_KINDS, MACHINE_KINDS, refText } from '../api/kinds.ts';
+import { POOL_KINDS, MACHINE_KINDS, refText } from '../api/kinds.ts';
 import { SIGNAL } from '../api/messages.ts';
 import { type Change, Informer } from '../kube/informer.ts';
 import { isReadyToRun } from '../rules/machines/health.ts';
@@ -14,6 +13,7 @@ import { isRoutine, nodeCue, toWatched, type Watched } from '../rules/machines/w
 import type { Node } from '../rules/nodes/node.ts';
 import type { StoredObject } from '../rules/objects.ts';
 import type { BridgeOptions } from './bridge.ts';
+import { wakeIfOurs } from './wakes.ts';
 
 /** Gathers a burst of changes into one wake, and leaves this long before the next. */
 const GATHER_MS = 30;
@@ -155,7 +155,7 @@ export class KeeperBridge {
   }
 
   private tops(): Watched[] {
-    return KEPT_KINDS.flatMap((kind) => this.caches[kind].all()).filter(
+    return POOL_KINDS.flatMap((kind) => this.caches[kind].all()).filter(
       (object) => this.topOf(object) === object,
     );
   }
@@ -207,15 +207,10 @@ export class KeeperBridge {
   }
 
   private async wake(last: Watched): Promise<void> {
-    const { temporal, taskQueue, installation } = this.services;
     const object = this.current(last);
-    const workflowId = actorId(taskQueue, last);
-    const { driver } = object ?? last;
-    if (driver && (driver.installationId !== installation.id || driver.workflowId !== workflowId)) return;
     // One that is gone or has been adopted needs no keeper, but one that runs must hear of it.
     const needsKeeper = object !== undefined && this.topOf(object) === object && !this.options.isLocal;
-    if (needsKeeper) await wakeKeeper(this.services, object, SIGNAL.wake);
-    else await unlessGone(temporal.workflow.getHandle(workflowId).signal(SIGNAL.wake));
+    await wakeIfOurs(this.services, object ?? last, needsKeeper);
   }
 
   /** Lifts the finalizer of a deleted class once its last machine has gone. */

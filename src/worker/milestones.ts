@@ -46,6 +46,19 @@ const MACHINE_MILESTONES: Milestones = {
     'done' in looked && looked.done !== 'uncordoned' && log.info(ofMachine(task), 'machine removed'),
 };
 
+const MOVE_MILESTONES: Milestones = {
+  recordCourse: (log, { move, passed, stop }) =>
+    log.info(
+      { mover: refText(move.mover), step: passed.at(-1), reason: stop?.message },
+      stop ? 'move undoing' : 'move step passed',
+    ),
+  closeMove: (log, { move, ending }) =>
+    log[ending?.phase === 'Failed' ? 'warn' : 'info'](
+      { mover: refText(move.mover), phase: ending?.phase, reason: ending?.message },
+      'move ended',
+    ),
+};
+
 function milestones(meter: MetricMeter): Milestones {
   const rollouts = meter.createCounter('theseus_rollouts_ended', undefined, 'Rollouts that have ended');
   const nodes = meter.createCounter('theseus_nodes_ended', undefined, 'Nodes that are through, or failed');
@@ -59,6 +72,7 @@ function milestones(meter: MetricMeter): Milestones {
   };
   return {
     ...MACHINE_MILESTONES,
+    ...MOVE_MILESTONES,
     openRollout: (log, { driver }, opening) => {
       if ('settled' in opening) return;
       const {

@@ -44,6 +44,17 @@ function noteSignal(answers: Answers, name: string, { accepted, reason }: Verdic
   answers.lastSignal = { name, accepted, reason: shorten(reason, 2000), time: timestampOf(Date.now()) };
 }
 
+export async function answerSignal(
+  answers: Answers,
+  name: string,
+  handle: () => Verdict | Promise<Verdict>,
+  requestId?: unknown,
+): Promise<void> {
+  const verdict = await handle();
+  noteSignal(answers, name, verdict);
+  keepVerdict(answers, requestId, verdict);
+}
+
 export function answerControls(
   answers: Answers,
   handle: (control: Control, input: unknown) => Verdict | Promise<Verdict>,
@@ -52,11 +63,8 @@ export function answerControls(
     return answers.verdicts.find(([id]) => id === requestId)?.[1] ?? null;
   });
   for (const control of CONTROLS) {
-    const answer = async (input?: unknown, requestId?: unknown): Promise<void> => {
-      const verdict = await handle(control, input);
-      noteSignal(answers, control, verdict);
-      keepVerdict(answers, requestId, verdict);
-    };
+    const answer = (input?: unknown, requestId?: unknown): Promise<void> =>
+      answerSignal(answers, control, () => handle(control, input), requestId);
     setHandler(defineSignal<[unknown?, unknown?]>(control), answer, {
       description: CONTROL_DESCRIPTIONS[control],
     });

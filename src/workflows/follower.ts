@@ -10,13 +10,13 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { actorId } from '../api/ids.ts';
-import { isKept, refOf } from '../api/kinds.ts';
+import { isKept, isPivot, refOf } from '../api/kinds.ts';
 import type { KeptManifest, ManagedObject } from '../api/manifest.ts';
 import { CONTROLS, FAILURE, SIGNAL } from '../api/messages.ts';
 import type { DrivenManifest } from '../api/nodes/driven.ts';
 import { isFinal } from '../api/status.ts';
 import { asOutcome } from '../rules/machines/superseded.ts';
-import { asEnded } from '../rules/status.ts';
+import { asEnded, inPhase, workPhase } from '../rules/status.ts';
 import { Calls, inBackground, onCancel, onInternalSignal, unlessEnded } from './calls.ts';
 import { answerQueries, CONTROL_DESCRIPTIONS } from './controls.ts';
 import { endAs } from './failures.ts';
@@ -48,10 +48,7 @@ export function follow(
   const ref = refOf(manifest);
   const actor = getExternalWorkflowHandle(actorId(taskQueue, ref));
   const calls = new Calls();
-  const unknown = {
-    ...manifest,
-    status: { phase: 'New', conditions: [], waitingFor: [] },
-  } as ManagedObject;
+  const unknown = inPhase(manifest, 'New', { conditions: [], waitingFor: [] }) as ManagedObject;
   const state: FollowerState = carried ?? { follows: unknown };
   let isCancelled = false;
   /** A keeper outlives the change that was asked of it, so its later status is not this workflow's. */
@@ -91,12 +88,12 @@ export function follow(
     isCancelled = true;
     inBackground(async () => {
       if (!isKept(manifest)) return passOn(() => actor.cancel());
-      await passOn(() => actor.signal('pause'));
-      const message = 'It was cancelled, so the object is paused.';
-      cancelledAs = {
-        ...state.follows,
-        status: { ...state.follows.status, phase: 'Cancelled', message },
-      } as ManagedObject;
+      await passOn(() => actor.signal(isPivot(manifest) ? SIGNAL.cancel : 'pause'));
+      // A move is followed on, to its undoing or, if that is refused, to its end.
+      if (manifest.kind === 'ClusterMove' || 'step' in state.follows.status) return;
+      cancelledAs = inPhase(state.follows, 'Cancelled', {
+        message: 'It was cancelled, so the object is paused.',
+      });
       state.follows = cancelledAs;
     });
   });
@@ -108,8 +105,7 @@ export function follow(
     );
     state.searchAttributes = searchAttributes;
     if (!verdict.accepted && !isCancelled) {
-      const status = { ...unknown.status, phase: 'Failed', message: verdict.reason } as const;
-      state.follows = { ...unknown, status } as ManagedObject;
+      state.follows = inPhase(unknown, 'Failed', { message: verdict.reason });
       presenter.refresh();
       throw ApplicationFailure.nonRetryable(
         verdict.reason,
@@ -123,7 +119,7 @@ export function follow(
     if (!carried) await join();
     for (;;) {
       presenter.refresh();
-      const { phase } = state.follows.status;
+      const phase = workPhase(state.follows);
       if (isFinal(phase))
         return endAs(phase === 'Cancelled' && !isCancelled ? 'Failed' : phase, state.follows);
       if (workflowInfo().continueAsNewSuggested && allHandlersFinished() && !isCancelled)

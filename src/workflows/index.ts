@@ -3,4 +3,6 @@ export { MachineDeployment, MachineSet } from './machines/pool.ts';
 export { TheseusReclaim } from './nodes/reclaim.ts';
 export { NodeReplacement } from './nodes/replacement.ts';
 export { NodeRollout } from './nodes/rollout.ts';
+export { ClusterDef } from './pivot/cluster-def.ts';
+export { ClusterMove } from './pivot/cluster-move.ts';
 export * from './requests.ts';

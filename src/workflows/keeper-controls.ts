@@ -6,7 +6,15 @@ import { named } from '../api/metadata.ts';
 import { problemsText } from '../api/problems.ts';
 import { progressText } from '../rules/summary.ts';
 import { inBackground, onInternalSignal } from './calls.ts';
-import { accept, answerControls, keepVerdict, refuse, refuseOtherSignals, reject } from './controls.ts';
+import {
+  accept,
+  answerControls,
+  answerSignal,
+  keepVerdict,
+  refuse,
+  refuseOtherSignals,
+  reject,
+} from './controls.ts';
 import { applicationFailureIn, explain } from './failures.ts';
 import { addFollower } from './follower.ts';
 import type { Keeper } from './keeper.ts';
@@ -37,7 +45,7 @@ async function apply(keeper: Keeper, request: ApplyRequest): Promise<Verdict> {
   const verdict = await change(keeper, async () => {
     await calls.quick('Store the object', (a) => a.applyKept(manifest));
     state.suspended = false;
-    keeper.charge.forgive();
+    keeper.charge.forgive(manifest);
     return accept('Stored.');
   });
   if (!verdict.accepted) {
@@ -58,11 +66,13 @@ function control(keeper: Keeper, name: Control): Verdict | Promise<Verdict> {
   const wasPaused = state.paused;
   state.paused = true;
   keeper.wake();
-  return accept(
-    wasPaused
-      ? 'It was paused already.'
-      : 'Nothing new starts, and drains and deadlines stop. Repair goes on.',
-  );
+  return accept(wasPaused ? 'It was paused already.' : keeper.pauseWords.accepted);
+}
+
+/** The object needs its keeper, so unless there is something to undo, a cancel is a pause. */
+export function cancel(keeper: Keeper, requestId?: unknown): Promise<void> {
+  const handle = async (): Promise<Verdict> => (await keeper.charge.cancel?.()) ?? control(keeper, 'pause');
+  return CancellationScope.nonCancellable(() => answerSignal(keeper.state, 'cancel', handle, requestId));
 }
 
 /** Returns how to apply the manifest that the workflow was started with. */
@@ -74,6 +84,12 @@ export function answerKeeperSignals(keeper: Keeper): (manifest: KeptManifest) =>
     keepVerdict(state, requestId, await apply(keeper, request));
   });
   answerControls(state, (name) => control(keeper, name));
+  if (keeper.charge.cancel)
+    setHandler(
+      defineSignal<[unknown?, unknown?]>(SIGNAL.cancel),
+      (_, requestId) => cancel(keeper, requestId),
+      { description: 'Internal.' },
+    );
   onInternalSignal<{ suspended: boolean }>(SIGNAL.suspend, 'suspended', ({ suspended }) => {
     state.suspended = suspended;
     keeper.wake();

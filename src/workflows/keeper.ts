@@ -10,22 +10,14 @@ import type { Kept, Reading } from '../activities/kept.ts';
 import { type ObjectRef, refText } from '../api/kinds.ts';
 import type { KeptManifest, KeptObject } from '../api/manifest.ts';
 import { type Control, FAILURE, type Verdict } from '../api/messages.ts';
-import {
-  type FinalPhase,
-  GONE,
-  isFinal,
-  type Phase,
-  ROUTINE_WAITS,
-  type Wait,
-  type WaitingFor,
-} from '../api/status.ts';
-import { haltWait, mostPressing } from '../rules/status.ts';
+import { type FinalPhase, GONE, isFinal, ROUTINE_WAITS, type Wait, type WaitingFor } from '../api/status.ts';
+import { DRAIN_PAUSE, haltWait, inPhase, mostPressing, type PauseWords, workPhase } from '../rules/status.ts';
 import { Alarm } from './alarm.ts';
-import { Calls, onCancel, troubleIn } from './calls.ts';
+import { Calls, inBackground, onCancel, troubleIn } from './calls.ts';
 import { answerQueries, type Answers } from './controls.ts';
 import { endAs } from './failures.ts';
 import { mirrorTo } from './follower.ts';
-import { answerKeeperSignals } from './keeper-controls.ts';
+import { answerKeeperSignals, cancel } from './keeper-controls.ts';
 import { Outbox } from './outbox.ts';
 import { Presenter } from './presenter.ts';
 import { Standing } from './standing.ts';
@@ -71,14 +63,17 @@ export interface Charge {
   /** Observes, decides and acts. A failure is shown, and the turn is taken again from the start. */
   turn: () => Promise<void>;
   /** The kind's part of the status. */
-  status: () => { phase: Phase; message?: string };
+  status: () => Partial<KeptObject['status']>;
   /** Of a whole status, the part that the keeper writes to the object. */
   publishable: (status: object) => object;
   waits: () => Wait[];
   /** For all but `pause`. It runs in a turn of its own, and the next follows before the sender is answered. */
   control: (name: Exclude<Control, 'pause'>) => Promise<Verdict> | Verdict;
   /** Someone has applied the object: what had failed gets a fresh start. */
-  forgive: () => void;
+  forgive: (applied: KeptManifest) => void;
+  /** Undefined where there is nothing to undo. It runs outside the turns. */
+  cancel?: () => Promise<Verdict | undefined>;
+  pauseWords?: PauseWords;
   /** Work goes on that a pause is about to stop. */
   isStopping: () => boolean;
   /** For work that goes on beside the turns. The workflow ends only once that is idle, and stops it to continue as new. */
@@ -88,6 +83,12 @@ export interface Charge {
 function obstaclesIn(status?: { waitingFor?: Wait[] }): string {
   const obstacles = (status?.waitingFor ?? []).filter(({ reason }) => !ROUTINE_WAITS.includes(reason));
   return [...new Set(obstacles.map(({ reason }) => reason))].join();
+}
+
+function closingPhase(object: KeptObject, isCancelled: boolean): FinalPhase {
+  const phase = workPhase(object);
+  if (phase === 'Cancelled') return isCancelled ? phase : 'Failed';
+  return phase === 'Failed' ? phase : 'Completed';
 }
 
 export class Keeper<State extends KeeperState = KeeperState> {
@@ -106,6 +107,10 @@ export class Keeper<State extends KeeperState = KeeperState> {
   private failures = 0;
 
   constructor(readonly state: State) {}
+
+  get pauseWords(): PauseWords {
+    return this.charge.pauseWords ?? DRAIN_PAUSE;
+  }
 
   wake(): void {
     this.isWoken = true;
@@ -140,18 +145,23 @@ export class Keeper<State extends KeeperState = KeeperState> {
 
   object(): KeptObject {
     const { state, ending, standing, calls } = this;
-    const own = this.charge.status();
-    const phase = state.isStale && isFinal(own.phase) ? 'InProgress' : own.phase;
     const status = {
-      ...own,
-      ...(ending?.phase ? { phase: ending.phase, message: ending.message } : { phase }),
+      ...this.charge.status(),
       waitingFor: ending
         ? []
         : mostPressing([...(standing?.waitingFor ?? []), ...calls.waitingFor], MOST_WAITS),
       ...{ lastSignal: state.lastSignal, paused: state.paused || undefined },
       ...{ observedGeneration: state.observedGeneration, driver: state.kept?.driver },
     };
-    return { ...state.manifest, status };
+    const object = { ...state.manifest, status } as KeptObject;
+    if (ending?.phase) return inPhase(object, ending.phase, { message: ending.message });
+    return state.isStale && isFinal(workPhase(object)) ? inPhase(object, 'InProgress') : object;
+  }
+
+  /** Resolves when the cluster has the status as it stands, or once it `isMoot`. */
+  async publish(isMoot: () => boolean): Promise<void> {
+    await condition(() => !this.state.isStale || this.trouble !== undefined || isMoot());
+    await this.publications?.flush();
   }
 
   /** Call it through `turns`. */
@@ -184,10 +194,10 @@ export class Keeper<State extends KeeperState = KeeperState> {
       },
       // Most machines of a pool are through within seconds, and their routine steps need never be written.
       gatherFor: () => (state.kept?.owner ? '10s' : '1s'),
-      isUrgent: ({ status }, last) =>
+      isUrgent: (object, last) =>
         state.kept?.owner
-          ? obstaclesIn(status) !== obstaclesIn(last?.status)
-          : status.phase !== last?.status.phase,
+          ? obstaclesIn(object.status) !== obstaclesIn(last?.status)
+          : !last || workPhase(object) !== workPhase(last),
     }));
     if (state.published) publications.assume({ ...state.manifest, status: state.published } as KeptObject);
     const mirror = mirrorTo(state, calls, () => this.object());
@@ -199,12 +209,21 @@ export class Keeper<State extends KeeperState = KeeperState> {
     const applyRequest = answerKeeperSignals(this);
     const alarm = new Alarm('Next thing due', () => this.wake());
     let isCancelled = false;
-    onCancel(() => {
-      // The object needs its keeper, so a cancel is a pause. The request does not carry over to the next run.
-      isCancelled = true;
-      state.paused ||= !state.kept?.owner;
-      this.wake();
-    });
+    let isHeard = false;
+    onCancel(() =>
+      inBackground(async () => {
+        isCancelled = true;
+        if (charge.cancel) await cancel(this);
+        else state.paused ||= !state.kept?.owner;
+        isHeard = true;
+        this.wake();
+      }),
+    );
+    // A run can be cancelled only once, and the request does not carry over to the next.
+    const mustMoveOn = (): boolean =>
+      ((isHeard && state.ref.kind !== 'ClusterMove') || workflowInfo().continueAsNewSuggested) &&
+      isHeard === isCancelled &&
+      allHandlersFinished();
 
     return CancellationScope.nonCancellable(async () => {
       if (request) await applyRequest(request);
@@ -217,10 +236,9 @@ export class Keeper<State extends KeeperState = KeeperState> {
           if (this.isWoken || !this.ending || !allHandlersFinished()) continue;
           presenter.refresh();
           const object = this.object();
-          return endAs(object.status.phase === 'Failed' ? 'Failed' : 'Completed', object, this.ending.type);
+          return endAs(closingPhase(object, isCancelled), object, this.ending.type);
         }
-        const mustMoveOn = (): boolean =>
-          (isCancelled || workflowInfo().continueAsNewSuggested) && allHandlersFinished();
+
         if (!this.isWoken) alarm.set(this.dueAt);
         await condition(() => this.isWoken || mustMoveOn());
         if (mustMoveOn()) await this.moveOn(publications);
@@ -259,7 +277,13 @@ export class Keeper<State extends KeeperState = KeeperState> {
     const { state, charge, trouble } = this;
     const isHalted = state.paused || state.suspended;
     const halt = isHalted
-      ? [haltWait(refText(state.ref), { isStopping: charge.isStopping(), isPaused: state.paused })]
+      ? [
+          haltWait(
+            refText(state.ref),
+            { isStopping: charge.isStopping(), isPaused: state.paused },
+            this.pauseWords,
+          ),
+        ]
       : [];
     return [...halt, ...(trouble ? [trouble] : []), ...charge.waits()];
   }

@@ -3,6 +3,7 @@ import { setCurrentDetails, upsertSearchAttributes } from '@temporalio/workflow'
 import { SEARCH_ATTRIBUTES } from '../api/ids.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import { detailsOf } from '../rules/details.ts';
+import { workPhase } from '../rules/status.ts';
 import { onChange } from './calls.ts';
 
 /** Keeps the Temporal UI's details and search attributes in step with an object. */
@@ -28,7 +29,7 @@ export class Presenter {
     const values = Object.entries({
       [kind]: object.kind,
       [name]: object.metadata.name,
-      [phase]: object.status.phase,
+      [phase]: workPhase(object),
     }).filter(([key]) => this.registered()?.includes(key));
     if (values.length === 0 || JSON.stringify(values) === this.indexed) return;
     this.indexed = JSON.stringify(values);

@@ -1,11 +1,18 @@
 // Short workflows through which the CLI reaches the cluster, and the one that binds a task queue.
 import { ApplicationFailure, condition, defineQuery, setHandler } from '@temporalio/workflow';
-import type { Listing } from '../activities/nodes/lookup.ts';
+import type { Listing } from '../activities/lookup.ts';
 import type { Hub } from '../api/ids.ts';
-import { isKept, MACHINE_KINDS, type ObjectRef, type PassiveKind, refText } from '../api/kinds.ts';
+import {
+  isKept,
+  MACHINE_KINDS,
+  type ObjectRef,
+  type PassiveKind,
+  PIVOT_KINDS,
+  refText,
+} from '../api/kinds.ts';
 import type { Manifest, PassiveObject } from '../api/manifest.ts';
 import { isMapping } from '../api/mapping.ts';
-import { FAILURE, QUERY } from '../api/messages.ts';
+import { type Deletion, FAILURE, QUERY } from '../api/messages.ts';
 import type { Plan } from '../api/plan.ts';
 import { regular } from './calls.ts';
 import { admit, applicationFailureIn, explain } from './failures.ts';
@@ -55,6 +62,8 @@ export async function TheseusPlan(request?: {
   const { manifest: given, again, classes } = request ?? {};
   const kind = isMapping(given) ? given.kind : undefined;
   const activities = regular('Read the cluster and plan', TRIES);
+  const pivotKind = PIVOT_KINDS.find((each) => each === kind);
+  if (pivotKind) return answer(activities.planPivot(admit(pivotKind, given)));
   const machineKind = MACHINE_KINDS.find((each) => each === kind);
   if (machineKind) {
     const others = (Array.isArray(classes) ? classes : []).map((each) => admit('MachineClass', each));
@@ -64,14 +73,13 @@ export async function TheseusPlan(request?: {
   return answer(activities.planRollout({ manifest, again: again === true }));
 }
 
-/** `isUnderWay`: its machines have yet to be drained and removed, by its own keeper unless it `hasOwner`. */
-export async function TheseusDelete(ref: ObjectRef): Promise<{ isUnderWay?: true; hasOwner?: boolean }> {
+export async function TheseusDelete(ref: ObjectRef): Promise<Deletion> {
   const found = async <T>(request: Promise<T | null | false>): Promise<T> => {
     const result = await answer(request);
     if (!result) throw ApplicationFailure.nonRetryable(`${refText(ref)} was not found.`, FAILURE.refused);
     return result;
   };
-  if (isKept(ref)) return { isUnderWay: true, ...(await found(regular('Delete it', TRIES).deleteKept(ref))) };
+  if (isKept(ref)) return found(regular('Delete it', TRIES).deleteKept(ref));
   if (ref.kind === 'MachineClass') {
     await found(regular('Delete it', TRIES).deleteClass({ ref, ifDeleted: false }));
     return {};

@@ -1,7 +1,7 @@
 import { resourceOf } from '../../src/activities/objects.ts';
 import { NODES, SECRETS } from '../../src/kube/resources.ts';
 import { addApps } from '../../src/lab/fleet.ts';
-import { installCrds } from '../../src/lab/pools.ts';
+import { installCrds } from '../../src/lab/crds.ts';
 import { Ec2 } from '../support/ec2.ts';
 import { eventually } from '../support/eventually.ts';
 import { API, gate, namesOf, phaseOf, pool, PoolStage, usePools, withClass } from '../support/pools.ts';

@@ -14,9 +14,9 @@ import { planOfMachine, planOfPool } from '../../rules/machines/plan.ts';
 import { courseOfPool } from '../../rules/machines/plan-course.ts';
 import { toBudget } from '../../rules/nodes/budget.ts';
 import { refusedPlan } from '../../rules/nodes/plan.ts';
-import { type Sighting, toSurveyedNode } from '../../rules/nodes/plan-views.ts';
+import { toSurveyedNode } from '../../rules/nodes/plan-views.ts';
 import type { StoredObject } from '../../rules/objects.ts';
-import { findingsOf } from '../../rules/plan-findings.ts';
+import { findingsOf, type Sighting } from '../../rules/plan-findings.ts';
 import { refusal } from '../failures.ts';
 import { ownerOf } from '../kept.ts';
 import { addPods, inSlices } from '../nodes/plan.ts';
@@ -25,7 +25,7 @@ import type { Scope } from '../scope.ts';
 import { wantsToken } from './bootstrap.ts';
 import { type ClassRef, ClassUnusable, openClass, ownerTag } from './classes.ts';
 import { ProviderError } from './providers/provider.ts';
-import { checkClass, checkKept } from './requests.ts';
+import { checkClass, checkPool } from './requests.ts';
 import { viewPool } from './survey.ts';
 import { inNodeCluster } from './target.ts';
 
@@ -129,7 +129,7 @@ async function planAccepted(scope: Scope, request: MachinePlanRequest): Promise<
       ...findingsOf(await tryClasses(scope, { manifest, classes: [manifest] }, [ref.name])),
     };
   }
-  await checkKept(scope, manifest);
+  await checkPool(scope, manifest);
   if (manifest.kind !== 'Machine') return planPool(scope, { ...request, manifest });
   const stored = (await findObject(scope, ref)) as StoredMachine | undefined;
   return planOfMachine(manifest, stored, await tryClasses(scope, request, [manifest.spec.class.name]));

@@ -2,15 +2,14 @@
 import { MACHINE_KINDS, type ObjectRef, refOf, refText } from '../../api/kinds.ts';
 import type { MachineClass } from '../../api/machines/class.ts';
 import type { StoredMachine } from '../../api/machines/machine.ts';
-import type { KeptManifest } from '../../api/manifest.ts';
-import { FAILURE, SIGNAL } from '../../api/messages.ts';
+import type { PoolManifest } from '../../api/manifest.ts';
+import { FAILURE } from '../../api/messages.ts';
 import { retryOnConflict } from '../../kube/errors.ts';
 import { releasePatch } from '../../rules/machines/ownership.ts';
 import { bodyOf } from '../../rules/objects.ts';
 import { canonical, counted, some } from '../../rules/text.ts';
-import { wakeKeeper } from '../actors.ts';
 import { refusal } from '../failures.ts';
-import { ownerOf, requireKeepable, storeKept } from '../kept.ts';
+import { ownerOf, requireKeepable, requireUndeleted } from '../kept.ts';
 import { findObject, requireOurs, resourceOf } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { urlProblem } from './classes.ts';
@@ -48,7 +47,7 @@ export async function checkClass(scope: Scope, manifest: MachineClass): Promise<
 }
 
 /** Throws the refusal that applying the manifest would meet. */
-export async function checkKept(scope: Scope, manifest: KeptManifest): Promise<void> {
+export async function checkPool(scope: Scope, manifest: PoolManifest): Promise<void> {
   const ref = refOf(manifest);
   for (const kind of MACHINE_KINDS) await requireOurs(scope, kind);
   await requireMachinePermissions(scope, ref.namespace ?? '');
@@ -56,8 +55,7 @@ export async function checkKept(scope: Scope, manifest: KeptManifest): Promise<v
   if (!stored) return;
   const owner = await ownerOf(scope, stored);
   if (owner) throw refusal(`${refText(ref)} belongs to ${owner}. Change that instead.`);
-  if (stored.metadata.deletionTimestamp)
-    throw refusal(`${refText(ref)} is being deleted. Apply it once it is gone.`);
+  requireUndeleted(ref, stored);
   if (manifest.kind !== 'Machine') return;
   const { spec, status } = stored as StoredMachine;
   const { class: was, providerID } = spec;
@@ -68,24 +66,6 @@ export async function checkKept(scope: Scope, manifest: KeptManifest): Promise<v
       `${refText(ref)} has an instance, so its class and providerID cannot change. Create another.`,
       FAILURE.invalid,
     );
-}
-
-export async function applyKept(scope: Scope, manifest: KeptManifest): Promise<void> {
-  await checkKept(scope, manifest);
-  await storeKept(scope, manifest);
-}
-
-/** Null if there is no such object. Its keeper, or its owner's, does the rest. */
-export async function deleteKept(scope: Scope, ref: ObjectRef): Promise<{ hasOwner: boolean } | null> {
-  const stored = await requireKeepable(scope, ref);
-  if (!stored) return null;
-  await scope.kube.delete(resourceOf(ref.kind), ref, {
-    preconditions: { uid: stored.metadata.uid },
-    propagationPolicy: 'Background',
-  });
-  const hasOwner = (await ownerOf(scope, stored)) !== undefined;
-  if (!hasOwner) await wakeKeeper(scope, { ...ref, uid: stored.metadata.uid }, SIGNAL.objectChanged);
-  return { hasOwner };
 }
 
 /** Lets a class go that no machine names. `ifDeleted` leaves one alone that nobody has deleted. */

@@ -1,6 +1,7 @@
 import type { Demo } from './demo.ts';
 import { machinesDemo } from './machines.ts';
 import { nodesDemo } from './nodes.ts';
+import { pivotDemo } from './pivot.ts';
 
 export { POOL_EXAMPLE, seedExampleClasses } from './machines.ts';
 export { EXAMPLE, seedExampleFleet } from './nodes.ts';
@@ -8,4 +9,5 @@ export { EXAMPLE, seedExampleFleet } from './nodes.ts';
 export const DEMOS = new Map<string, Demo>([
   ['nodes', nodesDemo],
   ['machines', machinesDemo],
+  ['pivot', pivotDemo],
 ]);

@@ -3,9 +3,10 @@ import { join } from 'node:path';
 import { MACHINES } from '../../activities/machines/store.ts';
 import { listNodes } from '../../activities/nodes/node-edits.ts';
 import { SCALE_DOWN_DISABLED } from '../../rules/nodes/node.ts';
+import { installCrds } from '../crds.ts';
 import { addApps, allServing, type App } from '../fleet.ts';
 import type { Lab } from '../lab.ts';
-import { addClasses, installCrds } from '../pools.ts';
+import { addClasses } from '../pools.ts';
 import { Witness } from '../witness.ts';
 import { applyAndWait, budgetChecks, type Demo, example } from './demo.ts';
 

@@ -1,6 +1,6 @@
 import type { Machine } from '../../api/machines/machine.ts';
 import type { MachineDeployment, MachineSet } from '../../api/machines/pools.ts';
-import type { KeptObject } from '../../api/manifest.ts';
+import type { PoolObject } from '../../api/manifest.ts';
 import type { Outline } from '../outline.ts';
 import { some } from '../text.ts';
 
@@ -49,6 +49,6 @@ function poolOutline(pool: MachineDeployment | MachineSet): Outline {
 }
 
 /** An object may have no `spec` here: a workflow that the bridge or a pool starts is given only its name. */
-export function machineOutline(object: KeptObject): Outline {
+export function machineOutline(object: PoolObject): Outline {
   return object.kind === 'Machine' ? loneOutline(object) : poolOutline(object);
 }

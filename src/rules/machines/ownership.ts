@@ -11,17 +11,17 @@ export function isOrphaning({ metadata }: KubeObject): boolean {
   return metadata.finalizers?.includes('orphan') === true;
 }
 
-export function holdPatch(object: KubeObject): object | undefined {
+export function holdPatch(object: KubeObject, finalizer = FINALIZER): object | undefined {
   const { finalizers = [], resourceVersion } = object.metadata;
-  if (isDeleting(object) || finalizers.includes(FINALIZER)) return undefined;
-  return { metadata: { resourceVersion, finalizers: [...finalizers, FINALIZER] } };
+  if (isDeleting(object) || finalizers.includes(finalizer)) return undefined;
+  return { metadata: { resourceVersion, finalizers: [...finalizers, finalizer] } };
 }
 
-export function releasePatch({
-  finalizers = [],
-  resourceVersion,
-}: Partial<KubeObject['metadata']>): object | undefined {
-  const others = finalizers.filter((finalizer) => !GARDENER_FINALIZERS.includes(finalizer));
+export function releasePatch(
+  { finalizers = [], resourceVersion }: Partial<KubeObject['metadata']>,
+  ours = GARDENER_FINALIZERS,
+): object | undefined {
+  const others = finalizers.filter((finalizer) => !ours.includes(finalizer));
   return others.length < finalizers.length
     ? { metadata: { resourceVersion, finalizers: others } }
     : undefined;

@@ -4,8 +4,8 @@ import type { MachineManifest, StoredMachine } from '../../api/machines/machine.
 import type { PoolManifest } from '../../api/machines/pools.ts';
 import { emptyPlan, type Plan } from '../../api/plan.ts';
 import { plannedNodes, refusalSightings } from '../nodes/plan.ts';
-import type { Sighting, Stepwise } from '../nodes/plan-views.ts';
-import { countBy, findingsOf } from '../plan-findings.ts';
+import type { Stepwise } from '../nodes/plan-views.ts';
+import { countBy, findingsOf, type Sighting } from '../plan-findings.ts';
 import { canonical, counted } from '../text.ts';
 import { fenceposts } from './limits.ts';
 import { isDeleting } from './machine.ts';

@@ -1,5 +1,6 @@
 import type { ManagedObject, Manifest } from '../../api/manifest.ts';
 import { GONE } from '../../api/status.ts';
+import { inPhase, workPhase } from '../status.ts';
 import { templateKey } from './templates.ts';
 
 /**
@@ -7,9 +8,8 @@ import { templateKey } from './templates.ts';
  * pool that settles on another template than the one `applied`, whoever undid that.
  */
 export function asOutcome(object: ManagedObject, applied?: Manifest): ManagedObject {
-  const failed = (message: string): ManagedObject =>
-    ({ ...object, status: { ...object.status, phase: 'Failed', message } }) as ManagedObject;
-  if (object.status.phase !== 'Completed') return object;
+  const failed = (message: string): ManagedObject => inPhase(object, 'Failed', { message });
+  if (workPhase(object) !== 'Completed') return object;
   if (object.status.message === GONE) return failed('It was deleted.');
   if (applied?.kind !== 'MachineDeployment' || object.kind !== applied.kind || applied.spec.rollbackTo)
     return object;

@@ -1,5 +1,5 @@
 // What the bridge keeps of the kinds of machines, and which of their changes are worth a wake.
-import { KEPT_KINDS, type KeptKind, type MACHINE_KINDS } from '../../api/kinds.ts';
+import { POOL_KINDS, type PoolKind, type MACHINE_KINDS } from '../../api/kinds.ts';
 import type { StoredMachine } from '../../api/machines/machine.ts';
 import type { Node } from '../nodes/node.ts';
 import type { StoredObject } from '../objects.ts';
@@ -10,7 +10,7 @@ export interface Watched {
   namespace?: string;
   name: string;
   uid: string;
-  owner?: { kind: KeptKind; name: string; uid: string };
+  owner?: { kind: PoolKind; name: string; uid: string };
   driver?: NonNullable<StoredObject['status']>['driver'];
   isDeleting: boolean;
   isBusy: boolean;
@@ -30,7 +30,7 @@ export function toWatched(kind: Watched['kind'], object: StoredObject): Watched 
   const { metadata, status } = object;
   const { namespace, name, uid, generation, labels, annotations, finalizers, deletionTimestamp } = metadata;
   const controller = controllerOf(metadata);
-  const ownerKind = KEPT_KINDS.slice(0, (KEPT_KINDS as readonly string[]).indexOf(kind)).find(
+  const ownerKind = POOL_KINDS.slice(0, (POOL_KINDS as readonly string[]).indexOf(kind)).find(
     (each) => each === controller?.kind,
   );
   const machine =

@@ -2,11 +2,12 @@
 import { refText } from '../../api/kinds.ts';
 import type { Strategy } from '../../api/nodes/strategy.ts';
 import { timestampOf } from '../../api/status.ts';
+import type { Sighting } from '../plan-findings.ts';
 import { counted, some } from '../text.ts';
 import { windowState } from '../windows.ts';
 import { controlPlaneRefusal, type Gate, inProgress } from './gate.ts';
 import type { Node } from './node.ts';
-import type { Intent, Sighting, Stop } from './plan-views.ts';
+import type { Intent, Stop } from './plan-views.ts';
 import type { Termination } from './termination.ts';
 
 export function windowSightings(object: string, { windows }: Strategy, now: number): Sighting[] {

@@ -1,6 +1,7 @@
 // What the drain would do with one pod, by the drain's own rules.
 import type { Strategy } from '../../api/nodes/strategy.ts';
 import type { FindingReason, PodAction } from '../../api/plan.ts';
+import type { Sighting } from '../plan-findings.ts';
 import {
   type Budget,
   budgetsOver,
@@ -11,7 +12,7 @@ import {
   whyHeld,
 } from './budget.ts';
 import type { Node } from './node.ts';
-import { ownerText, type Sighting, type SurveyedPod } from './plan-views.ts';
+import { ownerText, type SurveyedPod } from './plan-views.ts';
 import { isA, type Pod, podText } from './pod.ts';
 import { type Fate, fateOf, pinOf } from './pod-fate.ts';
 import { surgeFor } from './surge.ts';

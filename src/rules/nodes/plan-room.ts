@@ -1,16 +1,10 @@
 // Plays the rollout through on paper, to see which moved pods would find no node.
 import type { Strategy } from '../../api/nodes/strategy.ts';
+import type { Sighting } from '../plan-findings.ts';
 import { admits, type Capacity, type Demand, plus, roomOn } from '../room.ts';
 import { counted } from '../text.ts';
 import { inService, type Node } from './node.ts';
-import {
-  ownerText,
-  type Sighting,
-  type Stepwise,
-  type Stop,
-  type SurveyedNode,
-  type SurveyedPod,
-} from './plan-views.ts';
+import { ownerText, type Stepwise, type Stop, type SurveyedNode, type SurveyedPod } from './plan-views.ts';
 import { compareTiers } from './selection.ts';
 
 interface Mover {

@@ -1,7 +1,6 @@
 // What a plan needs to know of a cluster, beyond what the run does.
 import type { RawNode, RawPod } from '../../api/kubernetes.ts';
 import type { SelectedNode, Zone } from '../../api/nodes/coordination.ts';
-import type { FindingReason } from '../../api/plan.ts';
 import { type Capacity, capacityOf, type Demand, demandOf } from '../room.ts';
 import { type Node, toNode } from './node.ts';
 import { type Pod, podText, toPod } from './pod.ts';
@@ -34,14 +33,6 @@ export interface Intent {
 export interface Stop extends SelectedNode {
   zone?: Zone;
   node: SurveyedNode;
-}
-
-/** One sighting of a finding. Those with one reason and object are told as one. */
-export interface Sighting {
-  reason: FindingReason;
-  object: string;
-  message: string;
-  node?: string;
 }
 
 /** A long computation. It yields wherever its caller may let other work run. */

@@ -4,7 +4,7 @@ import { type DrivenManifest, strategyOf } from '../../api/nodes/driven.ts';
 import type { HookName, Strategy } from '../../api/nodes/strategy.ts';
 import { emptyPlan, type Plan, type PlannedNode, POD_ACTIONS } from '../../api/plan.ts';
 import { type Block, blockWaits } from '../blocks.ts';
-import { allowance, countBy, findingsOf, tidy } from '../plan-findings.ts';
+import { allowance, countBy, findingsOf, type Sighting, tidy } from '../plan-findings.ts';
 import { byName, counted } from '../text.ts';
 import type { Budget } from './budget.ts';
 import type { Gate } from './gate.ts';
@@ -17,7 +17,7 @@ import {
 } from './plan-gates.ts';
 import { type Forecast, forecast } from './plan-pods.ts';
 import { roomSightings } from './plan-room.ts';
-import type { Intent, Sighting, Stepwise, Stop, SurveyedNode, SurveyedPod } from './plan-views.ts';
+import type { Intent, Stepwise, Stop, SurveyedNode, SurveyedPod } from './plan-views.ts';
 import { inZoneOrder, limitOf } from './selection.ts';
 import type { Termination } from './termination.ts';
 

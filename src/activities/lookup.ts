@@ -1,23 +1,24 @@
 // What `get` needs from the cluster.
-import { actorId } from '../../api/ids.ts';
-import { isKept, type Kind, KIND_NAMES, type ObjectRef, refOf, refText } from '../../api/kinds.ts';
-import type { ObjectMeta } from '../../api/kubernetes.ts';
-import type { ManagedObject, PassiveObject } from '../../api/manifest.ts';
-import { QUERY } from '../../api/messages.ts';
-import { SELECTION_LABEL } from '../../api/metadata.ts';
-import type { NodeReplacement } from '../../api/nodes/replacement.ts';
-import { isFinal, MOST_LISTED } from '../../api/status.ts';
-import { unless } from '../../kube/errors.ts';
-import { controllerOf } from '../../rules/machines/machine.ts';
-import { replacementManifest, viewOf } from '../../rules/nodes/replacement.ts';
-import { tallyFields, tallyOf } from '../../rules/nodes/tally.ts';
-import { shownAs } from '../../rules/shown.ts';
-import { byName } from '../../rules/text.ts';
-import { stateOf } from '../actors.ts';
-import { listObjects } from '../objects.ts';
-import type { Scope } from '../scope.ts';
-import { readGate } from './gate-store.ts';
-import { listRecords, readNodes, type StoredRecord } from './record-store.ts';
+import { actorId } from '../api/ids.ts';
+import { isKept, type Kind, KIND_NAMES, type ObjectRef, refOf, refText } from '../api/kinds.ts';
+import type { ObjectMeta } from '../api/kubernetes.ts';
+import type { ManagedObject, PassiveObject } from '../api/manifest.ts';
+import { QUERY } from '../api/messages.ts';
+import { SELECTION_LABEL } from '../api/metadata.ts';
+import type { NodeReplacement } from '../api/nodes/replacement.ts';
+import { isFinal, MOST_LISTED } from '../api/status.ts';
+import { unless } from '../kube/errors.ts';
+import { controllerOf } from '../rules/machines/machine.ts';
+import { replacementManifest, viewOf } from '../rules/nodes/replacement.ts';
+import { tallyFields, tallyOf } from '../rules/nodes/tally.ts';
+import { shownAs } from '../rules/shown.ts';
+import { byName } from '../rules/text.ts';
+import { stateOf } from './actors.ts';
+import { listObjects } from './objects.ts';
+import { unstoredMoves } from './pivot/requests.ts';
+import type { Scope } from './scope.ts';
+import { readGate } from './nodes/gate-store.ts';
+import { listRecords, readNodes, type StoredRecord } from './nodes/record-store.ts';
 
 export interface Found {
   object: ManagedObject | PassiveObject;
@@ -112,6 +113,7 @@ export async function findObjects(
     ...records
       .filter(({ manifest }) => kind === 'NodeReplacement' && manifest.kind === 'NodeRollout')
       .map((record) => replacementsOf(scope, record, name)),
+    kinds.includes('ClusterMove') ? unstoredMoves(scope) : [],
     // Unless it was asked for, a kind of a job that this worker has no rights for is left out.
     ...kinds.map(
       async (each) => (await unless(unrecorded(scope, each, records), ...(kind ? [] : [403]))) ?? [],

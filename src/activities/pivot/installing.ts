@@ -1,0 +1,95 @@
+// Objects that a pivot puts into the target for Kanod's sake. It never changes one that is there already.
+import { isMapping } from '../../api/mapping.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { discover, type Served } from '../../kube/discovery.ts';
+import { unless } from '../../kube/errors.ts';
+import { originOf, withOrigin } from '../../rules/pivot/copies.ts';
+import {
+  type Address,
+  addressOf,
+  type Foreign,
+  kindOf,
+  objectText,
+  textAt,
+} from '../../rules/pivot/objects.ts';
+import { Trouble } from '../failures.ts';
+import { ensureNamespace } from './copying.ts';
+import { write } from './writes.ts';
+
+/** They come first, and an undo leaves them: deleting one would delete all that anyone has put in it. */
+const CONTAINERS = ['Namespace', 'CustomResourceDefinition.apiextensions.k8s.io'];
+
+export function isObject(value: unknown): value is Foreign {
+  return isMapping(value) && ['apiVersion', 'kind', 'metadata.name'].every((path) => textAt(value, path));
+}
+
+export interface Installed {
+  resource: Served<Foreign>;
+  address: Address;
+  found?: Foreign;
+}
+
+/** Undefined if its kind is not served. `namespace` is for an object that needs one, and names none. */
+export async function lookUp(
+  kube: KubeClient,
+  object: Foreign,
+  namespace: string,
+): Promise<Installed | undefined> {
+  const resource = await discover<Foreign>(kube, object.apiVersion, object.kind);
+  if (!resource) return undefined;
+  const address = {
+    ...addressOf(object),
+    namespace: resource.namespaced ? (object.metadata.namespace ?? namespace) : undefined,
+  };
+  return { resource, address, found: await kube.find(resource, address) };
+}
+
+export async function install(
+  kube: KubeClient,
+  objects: Foreign[],
+  { id, namespace }: { id: string; namespace: string },
+): Promise<void> {
+  const isContainer = (object: Foreign): boolean => CONTAINERS.includes(kindOf(object));
+  for (const object of [...objects.filter(isContainer), ...objects.filter((each) => !isContainer(each))]) {
+    const installed = await lookUp(kube, object, namespace);
+    if (!installed)
+      throw new Trouble({
+        object: objectText(object),
+        reason: 'TargetNotReady',
+        message: 'is of a kind that the target does not serve yet',
+      });
+    const { resource, address, found } = installed;
+    if (found?.metadata.deletionTimestamp)
+      throw new Trouble({ object: objectText(found), reason: 'TargetNotReady', message: 'is being deleted' });
+    if (found) continue;
+    if (address.namespace) await ensureNamespace(kube, address.namespace);
+    const body = withOrigin(
+      { ...object, metadata: { ...object.metadata, namespace: address.namespace } },
+      { id },
+    );
+    await unless(
+      write(kube, address, () => kube.create(resource, { namespace: address.namespace }, body)),
+      409,
+    );
+  }
+}
+
+/** Deletes those that this move has created, the last first, each once the one before it is gone. */
+export async function uninstall(
+  kube: KubeClient,
+  objects: Foreign[],
+  { id, namespace }: { id: string; namespace: string },
+): Promise<void> {
+  for (const object of objects.filter((each) => !CONTAINERS.includes(kindOf(each))).reverse()) {
+    const { resource, address, found } = (await lookUp(kube, object, namespace)) ?? {};
+    if (!resource || !address || !found || originOf(found)?.id !== id) continue;
+    const options = { preconditions: { uid: found.metadata.uid }, propagationPolicy: 'Background' };
+    await write(kube, address, () => kube.delete(resource, address, options));
+    if (await kube.find(resource, address))
+      throw new Trouble({
+        object: objectText(found),
+        reason: 'Finalizer',
+        message: 'is kept in the target by a finalizer',
+      });
+  }
+}

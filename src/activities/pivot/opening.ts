@@ -1,0 +1,168 @@
+// The beginning and the end of a move, and what its keeper reads.
+import { actorId } from '../../api/ids.ts';
+import { type ObjectRef, refOf, refText } from '../../api/kinds.ts';
+import type { PivotManifest } from '../../api/manifest.ts';
+import type { Course, Ending, MoveTask } from '../../api/pivot/coordination.ts';
+import { KIND, PIVOT_FINALIZER } from '../../api/pivot/names.ts';
+import type { Wait } from '../../api/status.ts';
+import { retryOnConflict, unless } from '../../kube/errors.ts';
+import { NODES, SECRETS } from '../../kube/resources.ts';
+import { blockWaits } from '../../rules/blocks.ts';
+import { releasePatch } from '../../rules/machines/ownership.ts';
+import { kindsOf } from '../../rules/pivot/kinds.ts';
+import { objectText, textAt } from '../../rules/pivot/objects.ts';
+import { successOf } from '../../rules/pivot/outcome.ts';
+import { driverField } from '../../rules/status.ts';
+import { readBlocks } from '../blocks.ts';
+import { refusal } from '../failures.ts';
+import { type Reading, type ReadingRequest, takeUp, UNSTORED } from '../kept.ts';
+import { isOurs, resourceOf } from '../objects.ts';
+import type { Scope } from '../scope.ts';
+import { registeredSearchAttributes } from '../search-attributes.ts';
+import {
+  amendJournal,
+  createJournal,
+  deleteJournal,
+  findJournal,
+  type Journal,
+  listJournals,
+  placeOf,
+} from './journal.ts';
+import { readProfile } from './profile.ts';
+import { driverRefusal, lockRefusal } from './requests.ts';
+import { readCustomKinds, Side } from './side.ts';
+import { onSite, type Site } from './site.ts';
+import { clusterText, findCluster } from './survey.ts';
+
+export interface MoverReading extends Reading {
+  /** Only at the first reading: the latest move of this object. */
+  course?: Course;
+  blocks: Wait[];
+}
+
+function driverOf({ installation, taskQueue }: Scope, ref: ObjectRef): Journal['driver'] {
+  return driverField(installation, actorId(taskQueue, ref));
+}
+
+/** A move whose workflow was terminated goes on from its journal. */
+async function takeUpJournal(scope: Scope, journal: Journal): Promise<Course> {
+  const { course, stage } = journal;
+  if (stage === 'Ended') return course;
+  await amendJournal(scope.kube, course.move, () => ({ driver: driverOf(scope, course.move.mover) }));
+  const stop =
+    stage === 'Undoing'
+      ? (course.stop ?? { phase: 'Failed', message: 'It was being undone when its workflow was terminated.' })
+      : undefined;
+  return { ...course, stop };
+}
+
+/** `unstored` is the manifest of a ClusterMove that was applied, in case its CRD is not ours. */
+export async function surveyMover(
+  scope: Scope,
+  { unstored, ...request }: ReadingRequest & { unstored?: PivotManifest },
+): Promise<MoverReading> {
+  const { ref, knownUID } = request;
+  const isUnstored = unstored && (knownUID ? knownUID === UNSTORED : !(await isOurs(scope, ref.kind)));
+  const first =
+    isUnstored && !knownUID
+      ? { status: {}, searchAttributes: await registeredSearchAttributes(scope.temporal) }
+      : undefined;
+  const { kept, refused }: Reading = isUnstored
+    ? { kept: { uid: UNSTORED, manifest: unstored, isDeleting: false, first } }
+    : await takeUp(scope, request);
+  if (!kept) return { refused, blocks: [] };
+  const [journal] = kept.first ? await listJournals(scope.kube, ref) : [];
+  const foreign = isUnstored && journal && driverRefusal(scope, journal);
+  if (foreign) return { refused: foreign, blocks: [] };
+  const blocks = scope.watchedBlocks?.(ref.namespace ?? '') ?? (await readBlocks(scope.kube, ref.namespace));
+  return {
+    kept,
+    course: journal && (await takeUpJournal(scope, journal)),
+    blocks: blockWaits(blocks, kept.manifest.metadata),
+  };
+}
+
+/** Opens a move. For a Cluster that this object has moved away already, it returns that move. */
+export function openMove(
+  scope: Scope,
+  { task, manifest }: { task: MoveTask; manifest: PivotManifest },
+): Promise<Course> {
+  const { kube } = scope;
+  return retryOnConflict(async () => {
+    const journal = await findJournal(kube, task);
+    const refused = journal && lockRefusal(scope, journal, task.mover);
+    if (refused) throw refusal(refused);
+    if (journal && journal.stage !== 'Ended') return takeUpJournal(scope, journal);
+
+    const profile = task.pivot && (await readProfile(kube));
+    const kinds = kindsOf(await readCustomKinds(kube), profile);
+    const cluster = await findCluster(new Side(kube, kinds), task);
+    if (!cluster) {
+      const { ending, move } = journal?.course ?? {};
+      if (!journal || !move || ending?.phase !== 'Completed')
+        throw refusal(`${clusterText(task)} was not found.`);
+      if (refText(move.mover) === refText(task.mover) && move.kubeconfigSecret === task.kubeconfigSecret)
+        return journal.course;
+      throw refusal(`${clusterText(task)} was not found. ${refText(move.mover)} has moved it away.`);
+    }
+    const attempt = Math.max(Date.now(), (journal?.course.move.attempt ?? 0) + 1);
+    const move = { ...task, id: cluster.metadata.uid, attempt };
+    const course = { move, passed: [], results: [], census: { groups: {}, parts: {} }, isCommitted: false };
+    const driver = driverOf(scope, refOf(manifest));
+    await createJournal(
+      kube,
+      { stage: 'Open', driver, manifest, course, kinds, profile, entries: [] },
+      journal,
+    );
+    return course;
+  });
+}
+
+export async function recordCourse({ kube }: Scope, course: Course): Promise<void> {
+  // A worker that wakes late has an older course.
+  await amendJournal(kube, course.move, ({ stage, course: recorded }) =>
+    stage === 'Ended' || recorded.passed.length > course.passed.length ? undefined : { course },
+  );
+}
+
+async function isSelfManaged({ source, journal }: Site, target: Side): Promise<boolean> {
+  const entry = journal.entries.find(({ kind }) => kind === KIND.machine);
+  const machine = entry && (await target.find(entry));
+  const [name, providerID] = [textAt(machine, 'status.nodeRef.name'), textAt(machine, 'spec.providerID')];
+  const node = name ? await unless(source.kube.get(NODES, { name }), 403, 404) : undefined;
+  return providerID !== undefined && node?.spec?.providerID === providerID;
+}
+
+export function judgeSource(scope: Scope, { move }: Course): Promise<Ending> {
+  return onSite(scope, move, async (site) => {
+    const { entries } = site.journal;
+    const managed = await site.source.list([KIND.cluster, KIND.host, KIND.byoHost].map((kind) => ({ kind })));
+    return successOf(clusterText(move), entries.length, {
+      managed: managed.map(objectText),
+      agents: entries.filter(({ kind }) => kind === KIND.byoHost).map(({ name }) => name),
+      isSelf: await isSelfManaged(site, await site.target()),
+    });
+  });
+}
+
+/** A pivoted ClusterDef goes on reading its cluster, so it keeps the kubeconfig. */
+export async function closeMove({ kube }: Scope, course: Course): Promise<void> {
+  const { move, ending } = course;
+  const journal = await findJournal(kube, move);
+  if (journal && journal.course.move.attempt !== move.attempt) return;
+  if (!move.pivot || ending?.phase !== 'Completed') await kube.delete(SECRETS, placeOf(move));
+  if (journal)
+    await amendJournal(kube, move, () => ({ stage: 'Ended', course, entries: [], application: undefined }));
+}
+
+/** Lifts our finalizer. A ClusterMove that is deleted takes its journals along. */
+export async function releaseMover({ kube }: Scope, ref: ObjectRef): Promise<void> {
+  await retryOnConflict(async () => {
+    const stored = await kube.find(resourceOf(ref.kind), ref);
+    const isForgotten = ref.kind === 'ClusterMove' && stored?.metadata.deletionTimestamp;
+    for (const journal of isForgotten ? await listJournals(kube, ref) : [])
+      await deleteJournal(kube, journal);
+    const release = stored && releasePatch(stored.metadata, [PIVOT_FINALIZER]);
+    if (release) await unless(kube.patch(resourceOf(ref.kind), ref, release), 404);
+  });
+}

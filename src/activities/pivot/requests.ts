@@ -1,0 +1,100 @@
+// What `apply`, `get`, `delete` and `--local` need to know of moves.
+import { actorId } from '../../api/ids.ts';
+import { type ObjectRef, refOf, refText } from '../../api/kinds.ts';
+import type { PivotManifest } from '../../api/manifest.ts';
+import type { ClusterMove } from '../../api/pivot/move.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import type { StoredObject } from '../../rules/objects.ts';
+import { moveTaskOf } from '../../rules/pivot/tasks.ts';
+import { refusal } from '../failures.ts';
+import { type Keeping, requireKeepable, requireUndeleted } from '../kept.ts';
+import { SYSTEM_NAMESPACE } from '../namespace.ts';
+import { isOurs, requireOurs } from '../objects.ts';
+import type { Scope } from '../scope.ts';
+import { deleteJournal, findJournal, type Journal, listJournals } from './journal.ts';
+import { clusterText } from './survey.ts';
+
+export function driverRefusal(
+  { installation, taskQueue }: Scope,
+  { name, stage, driver, course }: Journal,
+): string | undefined {
+  const { mover } = course.move;
+  if (stage === 'Ended' || !driver) return undefined;
+  if (driver.installationId === installation.id && driver.workflowId === actorId(taskQueue, mover))
+    return undefined;
+  const release = `kubectl patch configmap ${name} -n ${SYSTEM_NAMESPACE} --type=merge -p '{"data":{"driver":null}}'`;
+  return `${refText(mover)} is driven by the workflow ${driver.workflowId} of ${driver.installation}. Apply it there. If that installation is gone for good, run: ${release}`;
+}
+
+/** Why `mover` may not move the journal's Cluster. */
+export function lockRefusal(scope: Scope, journal: Journal, mover: ObjectRef): string | undefined {
+  const { move } = journal.course;
+  if (journal.stage === 'Ended' || refText(move.mover) === refText(mover))
+    return driverRefusal(scope, journal);
+  return `${clusterText(move)} is being moved by ${refText(move.mover)}.`;
+}
+
+/** Throws the refusal that applying the manifest would meet. */
+export async function checkMover(scope: Scope, manifest: PivotManifest): Promise<void> {
+  const ref = refOf(manifest);
+  if (manifest.kind === 'ClusterDef') await requireOurs(scope, manifest.kind);
+  const stored = await requireKeepable(scope, ref);
+  requireUndeleted(ref, stored);
+  if (manifest.kind === 'ClusterDef') return;
+  const task = moveTaskOf(manifest);
+  const [[latest], journal] = await Promise.all([
+    listJournals(scope.kube, ref),
+    findJournal(scope.kube, task),
+  ]);
+  const move = latest?.stage === 'Ended' ? undefined : latest?.course.move;
+  if (move && (move.clusterName !== task.clusterName || move.kubeconfigSecret !== task.kubeconfigSecret))
+    throw refusal(
+      `${refText(ref)} is moving ${clusterText(move)}, so its spec cannot change. Undo it first.`,
+    );
+  // Whose a stored object is, its own status says.
+  const isSettledByObject = stored && move;
+  const refused = journal && !isSettledByObject && lockRefusal(scope, journal, ref);
+  if (refused) throw refusal(refused);
+}
+
+/** Throws unless the object may be deleted. True if it existed only as a journal, which is gone now. */
+export async function forgetMove(
+  { kube }: Scope,
+  ref: ObjectRef,
+  stored: StoredObject | undefined,
+): Promise<boolean> {
+  const journals = await listJournals(kube, ref);
+  const open = journals.find(({ stage }) => stage !== 'Ended');
+  if (open?.stage === 'Committing')
+    throw refusal(`${refText(ref)} is past its commit, so it must finish first.`);
+  if (open && !stored) throw refusal(`${refText(ref)} is under way. Cancel it first.`);
+  const forgotten = ref.kind === 'ClusterMove' && !open ? journals : [];
+  for (const journal of forgotten) await deleteJournal(kube, journal);
+  return forgotten.length > 0;
+}
+
+/** ClusterMoves that ran without their CRD, as their journals have them. */
+export async function unstoredMoves(scope: Scope): Promise<{ object: ClusterMove; workflowId?: string }[]> {
+  if (await isOurs(scope, 'ClusterMove')) return [];
+  return (await listJournals(scope.kube)).flatMap(({ manifest, course, driver }) => {
+    if (manifest.kind !== 'ClusterMove') return [];
+    const unfinished = {
+      phase: 'InProgress',
+      message: `From its journal. It is driven by the workflow ${driver?.workflowId} of ${driver?.installation}. If that has ended, apply it again.`,
+    } as const;
+    const status = {
+      ...(course.ending ?? unfinished),
+      steps: course.results,
+      committed: course.isCommitted,
+      waitingFor: [],
+    };
+    return { object: { ...manifest, status } };
+  });
+}
+
+/** The moves that are under way, in any installation. */
+export async function listMovers(kube: KubeClient): Promise<Keeping[]> {
+  return (await listJournals(kube)).flatMap(({ stage, driver, course }) =>
+    stage !== 'Ended' && driver ? { ref: course.move.mover, ...driver } : [],
+  );
+}

@@ -1,0 +1,62 @@
+// Whether the target can take what the source has.
+import semver from 'semver';
+import type { Sighting } from '../plan-findings.ts';
+import { kinshipOf } from './copies.ts';
+import type { Kinds } from './kinds.ts';
+import type { Entry } from './move-plan.ts';
+import { addressText, type Foreign, keyOf, textAt } from './objects.ts';
+
+export function kindFindings(entries: Entry[], source: Kinds, target: Kinds): Sighting[] {
+  return [...new Set(entries.map(({ kind }) => kind))].flatMap((kind): Sighting[] => {
+    const [{ version = '' } = {}, { served = [] } = {}] = [source[kind], target[kind]];
+    if (served.includes(version)) return [];
+    const has = served.length > 0 ? `only as ${served.join(' and ')}` : 'not at all';
+    return [
+      {
+        reason: 'KindNotServed',
+        object: kind,
+        message: `is stored as ${version}, and the target serves it ${has}`,
+      },
+    ];
+  });
+}
+
+/** Of clusterctl's inventories. */
+export function providerFindings(source: Foreign[], target: Foreign[]): Sighting[] {
+  const nameOf = (provider: Foreign): string =>
+    `${textAt(provider, 'type')} ${textAt(provider, 'providerName')}`;
+  return source.flatMap((provider): Sighting[] => {
+    const needed = textAt(provider, 'version') ?? '';
+    const offered = target
+      .filter((each) => nameOf(each) === nameOf(provider))
+      .map((each) => textAt(each, 'version') ?? '');
+    const suffices = (version: string): boolean =>
+      version === needed ||
+      Boolean(semver.valid(version) && semver.valid(needed) && semver.gte(version, needed));
+    if (offered.some(suffices)) return [];
+    const message = `is ${needed} in the source, and ${offered.join(', ') || 'missing'} in the target`;
+    return [{ reason: 'ProviderMissing', object: nameOf(provider), message }];
+  });
+}
+
+export function nameFindings(
+  { entries, kinds, id }: { entries: Entry[]; kinds: Kinds; id: string },
+  source: Map<string, Foreign>,
+  target: Map<string, Foreign>,
+): Sighting[] {
+  return entries.flatMap((entry): Sighting[] => {
+    const [original, found] = [source.get(keyOf(entry)), target.get(keyOf(entry))];
+    const kinship = original && found && kinshipOf(found, original, entry, { id, kinds });
+    const object = addressText(entry);
+    if (kinship === 'stranger')
+      return [{ reason: 'NameTaken', object, message: 'exists in the target, and is not a copy of ours' }];
+    return kinship === 'global'
+      ? [{ reason: 'KeptInTarget', object, message: 'differs in the target, where it is left as it is' }]
+      : [];
+  });
+}
+
+/** A pivot installs these itself. */
+export function isInstallable({ reason }: Sighting): boolean {
+  return reason === 'KindNotServed' || reason === 'ProviderMissing';
+}

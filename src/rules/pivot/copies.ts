@@ -1,0 +1,177 @@
+// What an object's copy in the target should be, and whether one is that.
+import type { ObjectMeta } from '../../api/kubernetes.ts';
+import { isMapping } from '../../api/mapping.ts';
+import { ANNOTATION, KIND } from '../../api/pivot/names.ts';
+import { bodyOf } from '../objects.ts';
+import { patched } from '../patches.ts';
+import { canonical } from '../text.ts';
+import { isExclusive, keepsStatus, type Kinds } from './kinds.ts';
+import { hasMark, pausing, statusAnnotationOf, unmarking } from './marks.ts';
+import type { Entry } from './move-plan.ts';
+import { dig, type Foreign, listAt, shortfalls, textAt } from './objects.ts';
+
+export interface Copying {
+  id: string;
+  kinds: Kinds;
+  /** From the UIDs of the source to those of the target, for all that is there so far. */
+  uids: Map<string, string>;
+  /** Of a copy's `contentOf`. */
+  digest: (content: string) => string;
+}
+
+export interface Copy {
+  /** With `status` only where that has no subresource. */
+  body: Foreign;
+  status?: object;
+  managedFields: NonNullable<ObjectMeta['managedFields']>;
+}
+
+/** The controllers of both clusters go on writing these to a paused object. */
+const RESTLESS = ['conditions', 'v1beta2', 'deprecated', 'lastUpdated'];
+
+function repointed(object: Foreign, uids: Copying['uids']): Foreign {
+  let result = object;
+  for (const [part, field] of [
+    ['spec', 'consumerRef'],
+    ['status', 'machineRef'],
+  ] as const) {
+    const uid = uids.get(textAt(object, `${part}.${field}.uid`) ?? '');
+    if (uid) result = patched(result, { [part]: { [field]: { uid } } });
+  }
+  return result;
+}
+
+function atRest(source: Foreign, entry: Entry, { id, kinds }: Copying): Foreign {
+  const facts = kinds[entry.kind];
+  // What stays goes on working in the source, and only its copy is paused.
+  const changes = [
+    (object: Foreign) => unmarking(object, id, ['detach']),
+    (object: Foreign) => entry.group && facts && pausing(object, id, facts),
+    (object: Foreign) =>
+      entry.kind === KIND.host &&
+      hasMark(object, id, 'pause') && { metadata: { annotations: statusAnnotationOf(object) } },
+  ];
+  return changes.reduce((object, change) => {
+    const patch = change(object);
+    return patch ? patched(object, patch) : object;
+  }, source);
+}
+
+export function copyOf(source: Foreign, entry: Entry, copying: Copying): Copy {
+  const { kinds, uids } = copying;
+  const { metadata, status, ...rest } = repointed(atRest(source, entry, copying), uids);
+  const { name, namespace, labels, finalizers, ownerReferences = [], managedFields = [] } = metadata;
+  const annotations = { ...metadata.annotations };
+  delete annotations[ANNOTATION.movedFrom];
+  const owners = ownerReferences.flatMap((owner) => {
+    const uid = uids.get(owner.uid);
+    return uid ? { ...owner, uid } : [];
+  });
+  const own = { name, namespace, labels, annotations, finalizers, ownerReferences: owners } as ObjectMeta;
+  // Managed fields name each owner reference by its UID.
+  const fields = ownerReferences.reduce(
+    (text, { uid }) => text.replaceAll(uid, uids.get(uid) ?? uid),
+    JSON.stringify(managedFields),
+  );
+  const facts = kinds[entry.kind];
+  return {
+    body: { ...rest, metadata: own, ...(!facts?.hasStatus && { status }) },
+    status:
+      keepsStatus(facts) && isMapping(status) ? { ...status, observedGeneration: undefined } : undefined,
+    managedFields: JSON.parse(fields) as Copy['managedFields'],
+  };
+}
+
+function steady(status: unknown): object {
+  return Object.fromEntries(Object.entries(status ?? {}).filter(([key]) => !RESTLESS.includes(key)));
+}
+
+function conditionsOf(status: unknown): string[] {
+  return listAt(status, 'conditions')
+    .filter((condition) => textAt(condition, 'type') !== 'Paused')
+    .map((condition) => `${textAt(condition, 'type')}=${textAt(condition, 'status')}`);
+}
+
+/** It changes when the copy must be written again, for a field that has gone as for one that has come. */
+export function contentOf({ body, status }: Copy): string {
+  return canonical([body, steady(status), conditionsOf(status)]);
+}
+
+/** The value of `theseus.dev/moved-from`. */
+export interface Origin {
+  id: string;
+  uid?: string;
+  digest?: string;
+}
+
+export function originOf({ metadata }: Pick<Foreign, 'metadata'>): Origin | undefined {
+  const [id, uid, digest] = metadata.annotations?.[ANNOTATION.movedFrom]?.split('/') ?? [];
+  return id ? { id, uid, digest } : undefined;
+}
+
+export function isCurrent(copy: Copy, found: Foreign, { digest }: Copying): boolean {
+  return originOf(found)?.digest === digest(contentOf(copy));
+}
+
+export function withOrigin<T extends { metadata: Partial<ObjectMeta> }>(
+  body: T,
+  { id, uid, digest }: Origin,
+): T {
+  const origin = [id, uid, digest].filter(Boolean).join('/');
+  const annotations = { ...body.metadata.annotations, [ANNOTATION.movedFrom]: origin };
+  return { ...body, metadata: { ...body.metadata, annotations } };
+}
+
+function missingFrom(wanted: string[], actual: string[], path: string): string[] {
+  return wanted.every((item) => actual.includes(item)) ? [] : [path];
+}
+
+export function statusShortfalls({ status }: Copy, found: Foreign): string[] {
+  return [
+    ...shortfalls(steady(status), found.status, 'status'),
+    ...missingFrom(conditionsOf(status), conditionsOf(found.status), 'status.conditions'),
+  ];
+}
+
+export function managerShortfalls({ managedFields }: Copy, found: Foreign): string[] {
+  const managers = (entries: Copy['managedFields'] = []): string[] =>
+    entries
+      .filter(({ subresource }) => !subresource)
+      .map(({ manager, operation }) => `${manager} ${operation}`);
+  return missingFrom(
+    managers(managedFields),
+    managers(found.metadata.managedFields),
+    'metadata.managedFields',
+  );
+}
+
+export function bodyShortfalls({ body }: Copy, found: Foreign): string[] {
+  const { finalizers = [], ownerReferences, ...metadata } = body.metadata;
+  const uidsIn = (owners: ObjectMeta['ownerReferences'] = []): string[] => owners.map(({ uid }) => uid);
+  return [
+    ...shortfalls({ ...body, metadata }, found),
+    ...missingFrom(finalizers, found.metadata.finalizers ?? [], 'metadata.finalizers'),
+    ...missingFrom(
+      uidsIn(ownerReferences),
+      uidsIn(found.metadata.ownerReferences),
+      'metadata.ownerReferences',
+    ),
+  ];
+}
+
+/**
+ * What an object of the same name in the target is to this move. One that is `equal` or `global` serves
+ * in place of a copy, and is never written to.
+ */
+export function kinshipOf(
+  found: Foreign,
+  source: Foreign,
+  entry: Entry,
+  { id, kinds }: Pick<Copying, 'id' | 'kinds'>,
+): 'ours' | 'equal' | 'global' | 'stranger' {
+  if (originOf(found)?.id === id) return 'ours';
+  const isReplaceable =
+    !entry.isOwn && !isExclusive(kinds, entry.kind) && !dig(found, 'metadata.deletionTimestamp');
+  if (isReplaceable && shortfalls(bodyOf(source), found).length === 0) return 'equal';
+  return isReplaceable && !entry.namespace ? 'global' : 'stranger';
+}

@@ -1,0 +1,119 @@
+// Which kinds a move looks at, and what it must know of each.
+import type { V1CustomResourceDefinition } from '@kubernetes/client-node';
+import type { Labels, Stored } from '../../api/kubernetes.ts';
+import type { Group } from '../../api/pivot/coordination.ts';
+import { CAPI, CLUSTERCTL, KIND, METAL3 } from '../../api/pivot/names.ts';
+import type { Profile } from '../../api/pivot/profile.ts';
+import { qualified } from './objects.ts';
+
+export type MoveLabel = 'alone' | 'hierarchy';
+
+export interface KindFacts {
+  kind: string;
+  group: string;
+  /** The one that is stored, so that no conversion can lose a field. */
+  version: string;
+  served: string[];
+  plural: string;
+  namespaced: boolean;
+  hasStatus: boolean;
+  /** Others are listed only to find what would be left behind. */
+  isMovable: boolean;
+  label?: MoveLabel;
+  /** For hosts, pools and networks, which must never be live in two clusters. */
+  role?: Group;
+  /** The annotation that its controller takes as a pause. */
+  pause: string;
+}
+
+/** By qualified name. */
+export type Kinds = Record<string, KindFacts>;
+
+type Role = Pick<KindFacts, 'role' | 'pause'>;
+
+/** Their operators are seldom installed by clusterctl, so their CRDs often lack its label. */
+const KNOWN: Record<string, Role> = {
+  [KIND.host]: { role: 'hosts', pause: METAL3.paused },
+  [KIND.hardwareData]: { pause: CAPI.paused },
+  [KIND.byoHost]: { role: 'byoHosts', pause: CAPI.paused },
+  [KIND.ipPool]: { role: 'networks', pause: CAPI.paused },
+  [KIND.ipClaim]: { pause: CAPI.paused },
+  [KIND.ipAddress]: { pause: CAPI.paused },
+};
+
+const BUILT_IN = [
+  ['', 'Secret', 'secrets'],
+  ['', 'ConfigMap', 'configmaps'],
+  ['', 'Service', 'services'],
+  ['', 'ServiceAccount', 'serviceaccounts'],
+  ['', 'Pod', 'pods'],
+  ['', 'PersistentVolumeClaim', 'persistentvolumeclaims'],
+  ['apps', 'Deployment', 'deployments'],
+  ['apps', 'StatefulSet', 'statefulsets'],
+  ['batch', 'Job', 'jobs'],
+] as const;
+
+export function moveLabelIn(labels: Labels = {}): MoveLabel | undefined {
+  if (CLUSTERCTL.moveHierarchy in labels) return 'hierarchy';
+  return CLUSTERCTL.move in labels ? 'alone' : undefined;
+}
+
+export function kindFactsOf({ metadata, spec }: Stored<V1CustomResourceDefinition>): KindFacts {
+  const stored = spec.versions.find(({ storage }) => storage);
+  return {
+    ...{ kind: spec.names.kind, group: spec.group, plural: spec.names.plural },
+    version: stored?.name ?? '',
+    served: spec.versions.filter(({ served }) => served).map(({ name }) => name),
+    namespaced: spec.scope === 'Namespaced',
+    hasStatus: stored?.subresources?.status !== undefined,
+    isMovable: CLUSTERCTL.kind in (metadata.labels ?? {}),
+    label: moveLabelIn(metadata.labels),
+    pause: CAPI.paused,
+  };
+}
+
+function kanodRoles({ bareMetalPool, byoHostPool, network, dhcpConfig }: Profile): Record<string, Role> {
+  const roles = [
+    [bareMetalPool, 'bareMetalPools'],
+    [byoHostPool, 'byoHostPools'],
+    [network, 'networks'],
+    [dhcpConfig, 'networks'],
+  ] as const;
+  return Object.fromEntries(roles.map(([kind, role]) => [qualified(kind), { role, pause: kind.pause }]));
+}
+
+/** With a profile, Kanod's pools and networks can move too. */
+export function kindsOf(custom: KindFacts[], profile?: Profile): Kinds {
+  const roles = { ...KNOWN, ...(profile && kanodRoles(profile)) };
+  const builtIn = BUILT_IN.map(([group, kind, plural]): KindFacts => ({
+    ...{ group, kind, plural, version: 'v1', served: ['v1'], namespaced: true, hasStatus: false },
+    ...{ isMovable: kind === KIND.secret || kind === KIND.configMap, pause: CAPI.paused },
+  }));
+  const entries = [...builtIn, ...custom].map((facts): [string, KindFacts] => {
+    const name = qualified(facts);
+    const isInventory = name === KIND.provider;
+    return [
+      name,
+      { ...facts, ...roles[name], isMovable: !isInventory && (facts.isMovable || name in roles) },
+    ];
+  });
+  return Object.fromEntries(entries);
+}
+
+export function isPlainData(kind: string): boolean {
+  return kind === KIND.secret || kind === KIND.configMap;
+}
+
+/** Two live copies of one of these would hand out the same host or address twice. */
+export function isExclusive(kinds: Kinds, kind: string): boolean {
+  return kinds[kind]?.role !== undefined || kind === KIND.ipClaim || kind === KIND.ipAddress;
+}
+
+const REBUILDING_GROUPS = ['', 'controlplane.', 'bootstrap.', 'addons.'].map(
+  (part) => `${part}cluster.x-k8s.io`,
+);
+
+/** Cluster API works its own status out again, and that it does so shows that the target has taken over. */
+export function keepsStatus(facts: KindFacts | undefined): boolean {
+  return facts?.hasStatus === true && !REBUILDING_GROUPS.includes(facts.group);
+}

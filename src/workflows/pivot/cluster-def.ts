@@ -1,0 +1,120 @@
+import type { Tended } from '../../activities/pivot/cluster-def.ts';
+import type { ManagedObject } from '../../api/manifest.ts';
+import type { ClusterDefManifest, ClusterDefStatus } from '../../api/pivot/cluster-def.ts';
+import type { PivotState } from '../../api/pivot/names.ts';
+import type { Phase, Wait } from '../../api/status.ts';
+import { pivotTaskOf } from '../../rules/pivot/tasks.ts';
+import { attempt } from '../calls.ts';
+import type { Charge, Keeper } from '../keeper.ts';
+import { keep } from '../kept.ts';
+import { Mover, moverState, type MoverState } from './mover.ts';
+import { PIVOT_STEPS } from './pivot-steps.ts';
+
+/** Nothing watches its Secrets and ConfigMaps, or the cluster itself, so it looks again by the clock. */
+const [SOONEST_LOOK_MS, SETTLED_LOOK_MS] = [1000, 60_000];
+
+interface State extends MoverState {
+  /** How the cluster stood at the last look. During a pivot, it is not looked at. */
+  sight?: Partial<Tended>;
+  /** Since when it has been waiting. */
+  unsettledSince?: number;
+}
+
+function asksToPivot({ manifest }: State): boolean {
+  return (manifest as Partial<ClusterDefManifest>).spec?.pivotInfo?.pivot === true;
+}
+
+function isPivoted({ course }: State): boolean {
+  return course?.ending?.phase === 'Completed';
+}
+
+async function takeTurn(keeper: Keeper<State>, mover: Mover): Promise<void> {
+  const { state } = keeper;
+  const kept = await mover.read();
+  if (!kept) return;
+  if (kept.first) {
+    const { phase, controlPlaneVersion, machineVersions } = kept.first.status as Partial<ClusterDefStatus>;
+    state.sight = { phase, controlPlaneVersion, machineVersions };
+  }
+  if (mover.isOpen) return asksToPivot(state) ? undefined : mover.giveUp('pivotInfo.pivot was turned off.');
+  if (kept.isDeleting) {
+    await attempt('Remove its Argo CD objects, without cascade', (a) => a.retireClusterDef(state.ref), {
+      irreversible: true,
+    });
+    await attempt('Lift our finalizer', (a) => a.releaseMover(state.ref));
+    return void keeper.observe({});
+  }
+  if (kept.problem) return;
+
+  mover.takeRequest();
+  const manifest = kept.manifest as ClusterDefManifest;
+  const request = {
+    manifest,
+    mayWrite: !mover.isHalted && mover.blocks.length === 0,
+    pivoted: isPivoted(state) ? state.course?.move : undefined,
+  };
+  const sight = await attempt('Deploy it, and look at the cluster', (a) => a.tendClusterDef(request), {
+    irreversible: true,
+  });
+  // A pivoted cluster that does not answer keeps its last known phase and versions.
+  state.sight = request.pivoted && !sight.phase ? { ...state.sight, waits: sight.waits } : sight;
+  state.unsettledSince = sight.waits.length > 0 ? (state.unsettledSince ?? Date.now()) : undefined;
+  const waitedMs = Date.now() - (state.unsettledSince ?? -Infinity);
+  keeper.wakeAt(Date.now() + Math.min(SETTLED_LOOK_MS, Math.max(SOONEST_LOOK_MS, waitedMs / 4)));
+
+  const isReady = sight.phase === 'Running' && sight.waits.length === 0;
+  if (isReady && asksToPivot(state) && !isPivoted(state) && !mover.outcome)
+    await mover.open(pivotTaskOf(manifest, sight.clusterNamespace));
+}
+
+function workOf(state: State, mover: Mover): { workPhase: Phase; message?: string } {
+  const { kept, sight, course } = state;
+  if (!kept) return { workPhase: 'New' };
+  if (mover.isOpen || kept.isDeleting) return { workPhase: 'InProgress', message: course?.stop?.message };
+  const failure = kept.problem ?? sight?.failure;
+  if (failure) return { workPhase: 'Failed', message: failure };
+  const ending = isPivoted(state) ? course?.ending : asksToPivot(state) ? mover.outcome : undefined;
+  if (ending) return { workPhase: ending.phase, message: ending.message };
+  const isDone =
+    sight?.phase === 'Running' && sight.waits?.length === 0 && !sight.isChangeDue && !asksToPivot(state);
+  return isDone
+    ? { workPhase: 'Completed', message: 'The cluster is Running.' }
+    : { workPhase: 'InProgress' };
+}
+
+function waitsOf(state: State, mover: Mover): Wait[] {
+  if (mover.isOpen) return mover.waits();
+  const isHeld =
+    state.sight?.isChangeDue === true || (asksToPivot(state) && !isPivoted(state) && !mover.outcome);
+  return [...(isHeld ? mover.blocks : []), ...(state.sight?.waits ?? [])];
+}
+
+function chargeOf(keeper: Keeper<State>): Charge {
+  const { state } = keeper;
+  const mover = new Mover(keeper, PIVOT_STEPS);
+  return {
+    ...mover.charge,
+    turn: () => takeTurn(keeper, mover),
+    status: () => {
+      const { phase, controlPlaneVersion, machineVersions } = state.sight ?? {};
+      const progress = mover.isOpen || isPivoted(state) ? mover.progress() : {};
+      const pivotstatus = (progress.steps?.at(-1)?.name as PivotState | undefined) ?? 'NotPivoted';
+      return {
+        phase,
+        pivotstatus,
+        controlPlaneVersion,
+        machineVersions,
+        ...workOf(state, mover),
+        ...progress,
+      };
+    },
+    waits: () => waitsOf(state, mover),
+    forgive: () => (state.isAsked = true),
+    cancel: async () => (mover.isOpen ? mover.undo('It was cancelled.') : undefined),
+  };
+}
+
+/** Has Argo CD deploy a cluster, follows it, and pivots it when asked. The pivot's steps are `PIVOT_STEPS`. */
+export async function ClusterDef(input: unknown, carried?: unknown): Promise<ManagedObject> {
+  return keep<State>({ kind: 'ClusterDef', initial: moverState, charge: chargeOf }, input, carried);
+}

@@ -1,0 +1,134 @@
+// The steps that move a cluster, for a ClusterMove and a pivot alike.
+import {
+  type Course,
+  type Group,
+  GROUPS,
+  type Part,
+  PARTS,
+  type Stoppable,
+} from '../../api/pivot/coordination.ts';
+import { KIND } from '../../api/pivot/names.ts';
+import { type Act, awaiting, doing, inOrder, onlyIf, type Row, type Step } from './step.ts';
+
+type Doing = Pick<Step, 'action' | 'check' | 'undo'>;
+
+export const reachTarget = awaiting('Reach the target, and keep its kubeconfig', (a, move) =>
+  a.reachTarget(move),
+);
+
+export function checkMove(target: 'ready' | 'installed' | 'unseen'): Act {
+  return async ({ calls, course }) => {
+    const { move } = course;
+    const { census, message } = await calls.wait('Check that it can move', (a) =>
+      a.checkMove({ move, target }),
+    );
+    course.census = census;
+    return message;
+  };
+}
+
+export const detachHosts = onlyIf(
+  ({ move, census }) => census.groups.hosts && (move.detachesHosts ?? census.ironic),
+  awaiting('Detach the hosts from Ironic', (a, move) => a.detachHosts(move)),
+);
+
+export function pause(...groups: Group[]): Act {
+  return doing('Pause in the source', (a, move) => a.pauseObjects({ move, groups }));
+}
+
+export function pausing(...groups: Group[]): Doing {
+  return {
+    action: pause(...groups),
+    check: awaiting('Read the pauses back', (a, move) => a.awaitPaused({ move, groups })),
+    undo: doing('Lift our pauses', (a, move) =>
+      a.restoreSource({ move, groups: groups.toReversed(), marks: ['pause', 'detach'] }),
+    ),
+  };
+}
+
+export function deleting(...parts: Part[]): Doing {
+  return {
+    action: doing('Delete from the source', (a, move) => a.deleteOriginals({ move, parts })),
+    check: awaiting('Wait until they are gone', (a, move) => a.awaitDeleted({ move, parts })),
+  };
+}
+
+export function resume(...groups: Group[]): Act {
+  return doing('Resume in the target', (a, move) =>
+    a.releaseCopies({ move, groups, marks: ['pause', 'label'] }),
+  );
+}
+
+export function awaitTakeOver(...kinds: string[]): Act {
+  return awaiting("Wait for the target's controllers", (a, move) => a.awaitTakeOver({ move, kinds }));
+}
+
+export const awaitWholeCluster = awaitTakeOver(KIND.cluster, KIND.machine, KIND.host, KIND.byoHost);
+
+export function stop(which: Stoppable): Act {
+  return doing('Scale to zero', (a, move) => a.stopDeployments({ move, which }));
+}
+
+export function awaitStopped(which: Stoppable): Act {
+  return awaiting('Wait for its pods to go', (a, move) => a.awaitStopped({ move, which }));
+}
+
+export function restart(which: Stoppable): Act {
+  return doing('Scale up again', (a, move) => a.restartDeployments({ move, which }));
+}
+
+const stopsControllers = ({ move }: Course): boolean => move.stopControllers.length > 0;
+
+export const restartControllers = onlyIf(stopsControllers, restart('controllers'));
+
+const commit: Act = async (mission) => {
+  const said = await doing('Verify, and record the commit', (a, move) => a.commitMove(move))(mission);
+  mission.course.isCommitted = true;
+  return said;
+};
+
+/** From the pause to the point of no return. */
+export const UP_TO_COMMIT: Step[] = [
+  {
+    name: 'Paused',
+    ...pausing(...GROUPS),
+    action: inOrder(detachHosts, pause(...GROUPS)),
+    check: awaiting('Wait until nothing blocks the move', (a, move) => a.awaitUnblocked(move)),
+    deadline: '15m',
+  },
+  {
+    name: 'ControllersStopped',
+    skip: ({ course }) => !stopsControllers(course) && 'No controller is to be stopped.',
+    action: stop('controllers'),
+    check: awaitStopped('controllers'),
+    deadline: '10m',
+    undo: restart('controllers'),
+  },
+  {
+    name: 'Copied',
+    action: doing('Copy, owners first', (a, move) => a.copyObjects(move)),
+    deadline: '30m',
+    cleanUp: doing('Remove the copies', (a, move) => a.removeCopies(move)),
+  },
+  {
+    name: 'Approved',
+    skip: ({ needsApproval }) => !needsApproval() && 'No approval is asked for.',
+    action: doing('Verify the copies', (a, move) => a.verifyCopies(move)),
+    check: ({ awaitApproval }) => awaitApproval().then(() => 'The commit is approved.'),
+    deadline: undefined,
+  },
+  { name: 'Committed', action: commit, deadline: '30m' },
+];
+
+export const MOVE_STEPS: Row[] = [
+  { name: 'TargetReached', action: reachTarget, deadline: '10m' },
+  { name: 'Checked', check: checkMove('ready'), deadline: '30m' },
+  ...UP_TO_COMMIT,
+  { name: 'Deleted', ...deleting(...PARTS), deadline: '30m' },
+  {
+    name: 'Resumed',
+    action: inOrder(restartControllers, resume(...GROUPS)),
+    check: awaitWholeCluster,
+    deadline: '30m',
+  },
+];

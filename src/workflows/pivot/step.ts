@@ -1,0 +1,57 @@
+// What a table of steps is made of.
+import type { Activities } from '../../activities/index.ts';
+import type { Looked } from '../../api/messages.ts';
+import type { Course, Move } from '../../api/pivot/coordination.ts';
+import type { Calls } from '../calls.ts';
+
+/** What a step may use of the workflow that takes it. */
+export interface Mission {
+  calls: Calls;
+  course: Course;
+  needsApproval: () => boolean;
+  awaitApproval: () => Promise<void>;
+}
+
+/** It may run any number of times, and says what it has done. */
+export type Act = (mission: Mission) => Promise<string>;
+
+export interface Step {
+  name: string;
+  /** Why it does not apply, if it does not. */
+  skip?: (mission: Mission) => string | false;
+  action?: Act;
+  /** Waits until the action has had its effect. */
+  check?: Act;
+  /** For the action and the check together. A pause stops it. Only an approval has none. */
+  deadline: string | undefined;
+  /** Restores the source. It must do no harm where the action has not run, or only in part. */
+  undo?: Act;
+  /** Removes what the action has put into the target, once the whole source is restored. */
+  cleanUp?: Act;
+}
+
+/** A row of a table: one step, or several that are told of as one. */
+export type Row<Name extends string = string> = { name: Name } & (Step | { parts: Step[] });
+
+export function doing(summary: string, call: (activities: Activities, move: Move) => Promise<string>): Act {
+  return ({ calls, course }) => calls.irreversible(summary, (a) => call(a, course.move));
+}
+
+export function awaiting(
+  summary: string,
+  call: (activities: Activities, move: Move) => Promise<Looked<string>>,
+): Act {
+  return ({ calls, course }) => calls.wait(summary, (a) => call(a, course.move));
+}
+
+export function inOrder(...acts: (Act | undefined)[]): Act {
+  return async (mission) => {
+    const said = [];
+    for (const act of acts) said.push(await act?.(mission));
+    return said.filter(Boolean).join(' ');
+  };
+}
+
+export function onlyIf(applies: (course: Course) => unknown, act: Act): Act {
+  return async (mission) => (applies(mission.course) ? act(mission) : '');
+}
