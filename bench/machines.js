@@ -32,7 +32,7 @@ function apply(lab, replicas, machineClass) {
   return promisify(execFile)(process.execPath, [CLI, 'apply', '-f', file, '--wait'], { env: lab.env });
 }
 
-export async function benchMachines({ machines }) {
+export async function benchMachines({ machines = '200' }) {
   const replicas = Number(machines);
   const surge = Math.ceil((replicas * SURGE_PERCENT) / 100);
   const floor = Math.ceil(replicas / surge) * (BOOT_SECONDS + DRAIN_SECONDS);

@@ -1,4 +1,4 @@
-// Usage: npm run bench -- [--job nodes|machines]... [--machines COUNT]
+// Usage: npm run bench -- [--job nodes|machines|pivot]... [--machines COUNT]
 //                         [--workload budgets|bulk]... [--pod-start SECONDS]... [--only theseus|kubectl]
 import { availableParallelism, cpus } from 'node:os';
 import { parseArgs } from 'node:util';
@@ -7,9 +7,10 @@ import { table } from '../dist/starter/output.js';
 import { CONTENDERS } from './contenders.js';
 import { benchMachines } from './machines.js';
 import { benchNodes } from './nodes.js';
+import { benchPivot } from './pivot.js';
 import { WORKLOADS } from './workloads.js';
 
-const JOBS = { nodes: benchNodes, machines: benchMachines };
+const JOBS = { nodes: benchNodes, machines: benchMachines, pivot: benchPivot };
 
 const many = (...defaults) => ({ type: 'string', multiple: true, default: defaults });
 const { values } = parseArgs({
@@ -18,7 +19,7 @@ const { values } = parseArgs({
     workload: many(...Object.keys(WORKLOADS)),
     'pod-start': many('1', '4', '10'),
     only: many(...Object.keys(CONTENDERS)),
-    machines: { type: 'string', default: '200' },
+    machines: { type: 'string' },
   },
 });
 

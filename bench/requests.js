@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 
-/** The requests that workers and commands made of the lab's API server between two times. */
-export function requestsBetween(lab, from, to) {
-  const events = readFileSync(lab.cluster.auditLog, 'utf8')
+/** The requests that workers and commands made of an API server of the lab between two times. */
+export function requestsBetween({ cluster }, from, to) {
+  const events = readFileSync(cluster.auditLog, 'utf8')
     .split('\n')
     .filter(Boolean)
     .map((line) => JSON.parse(line))

@@ -64,6 +64,29 @@ jobs:
     targetKubeconfig:
       secretName: ''
       key: kubeconfig
+  pivot:
+    # It includes reading, changing and deleting every Secret and ConfigMap of the cluster.
+    enabled: false
+    # The API groups whose objects may move. Add those of your other providers.
+    apiGroups:
+      - cluster.x-k8s.io
+      - addons.cluster.x-k8s.io
+      - bootstrap.cluster.x-k8s.io
+      - clusterctl.cluster.x-k8s.io
+      - controlplane.cluster.x-k8s.io
+      - infrastructure.cluster.x-k8s.io
+      - ipam.cluster.x-k8s.io
+      - runtime.cluster.x-k8s.io
+      - metal3.io
+      - ipam.metal3.io
+      - bmp.kanod.io
+      - byohp.kanod.io
+      - config.kanod.io
+      - network.kanod.io
+    # Where Deployments may be scaled: Ironic, and theseus.dev/stop-controllers. Each must exist.
+    deploymentNamespaces: []
+    # The ByoHosts that may be written as their own agents, which BYOH's webhook demands.
+    byoHosts: []
 
 systemNamespace:
   # Create theseus-system if it is missing. It holds the node gate, so it is never uninstalled.

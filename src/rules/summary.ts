@@ -3,6 +3,7 @@ import { isKept, isPivot, refOf, refText } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import { ROLLOUT_ANNOTATION } from '../api/metadata.ts';
 import { isFinal, type Wait } from '../api/status.ts';
+import { poolControls } from './machines/outline.ts';
 import { outlineOf } from './outline.ts';
 import { moveControls } from './pivot/outline.ts';
 import { workPhase } from './status.ts';
@@ -48,16 +49,13 @@ export function nextCommands(object: ManagedObject, flags: string[] = []): strin
   const command = (...words: string[]): string => ['theseus', ...words, ...flags].map(shellWord).join(' ');
   const isPaused = waitingFor.some(({ reason }) => ['Paused', 'Pausing', 'Suspended'].includes(reason));
   const approve = waitingFor.some(({ reason }) => reason === 'Approval') ? [command('approve', target)] : [];
-  if (isPivot(object))
+  if (isKept(object)) {
+    const controls = isPivot(object) ? moveControls(object, isPaused) : poolControls(object, isPaused);
     return [
       ...approve,
-      ...moveControls(object, isPaused).map((control) => command(control, target)),
+      ...controls.map((control) => command(control, target)),
       command('apply', '-f', 'FILE'),
     ];
-  if (isKept(object)) {
-    const canUndo = object.kind === 'MachineDeployment' && (object.status.revision ?? 2) > 1;
-    const goOn = command(isPaused || phase === 'Failed' ? 'resume' : 'pause', target);
-    return [...approve, goOn, ...(canUndo ? [command('undo', target)] : []), command('apply', '-f', 'FILE')];
   }
   if (phase === 'Completed') return [command('apply', '-f', 'FILE', '--again')];
   if (isFinal(phase)) return [command('apply', '-f', 'FILE'), command('delete', target)];

@@ -5,6 +5,7 @@ import { UsageError } from '../api/errors.ts';
 import { objectName } from '../api/fields.ts';
 import { actorId } from '../api/ids.ts';
 import { isKept, isPivot, type ObjectRef, refText } from '../api/kinds.ts';
+import type { ManagedObject } from '../api/manifest.ts';
 import { type Control, type Deletion, SIGNAL, type Verdict } from '../api/messages.ts';
 import { GONE } from '../api/status.ts';
 import { asOutcome } from '../rules/machines/superseded.ts';
@@ -37,6 +38,14 @@ function tell(what: string, verdict: Verdict, options: ControlOptions, isResult 
   return accepted ? EXIT.done : badInput ? EXIT.badInput : EXIT.failed;
 }
 
+/** For whoever asked to stop a move, it is its being undone that is success. Without a move, a cancel is a pause. */
+function exitOfStop(objects: ManagedObject[], outcome: ExitCode): ExitCode {
+  const isStopped = (object: ManagedObject): boolean =>
+    workPhase(object) === 'Cancelled' || ('paused' in object.status && !('step' in object.status));
+  if (objects.every(isStopped)) return EXIT.done;
+  return outcome === EXIT.done ? EXIT.failed : outcome;
+}
+
 export function control(
   name: Control | 'cancel',
   target: string,
@@ -65,9 +74,8 @@ export function control(
       objects.map((object) => asOutcome(object)),
       options.output,
     );
-    const isAsAsked =
-      name === 'cancel' || (name === 'undo' && objects.every((object) => workPhase(object) === 'Cancelled'));
-    return isAsAsked && objects.every((object) => workPhase(object) !== 'Failed') ? EXIT.done : outcome;
+    const isToStop = isPivot(ref) && (name === 'undo' || name === 'cancel');
+    return isToStop ? exitOfStop(objects, outcome) : outcome;
   });
 }
 

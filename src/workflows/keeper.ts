@@ -261,7 +261,8 @@ export class Keeper<State extends KeeperState = KeeperState> {
     const { state } = this;
     await this.charge.side?.stop();
     const isSent = await condition(() => publications.isIdle, '5s', { summary: 'Finish publishing' });
-    if (!allHandlersFinished()) return;
+    // A control that came meanwhile may have started the work again.
+    if (!allHandlersFinished() || this.charge.side?.isIdle() === false) return;
     const standing = this.standing?.waitingFor;
     await continueAsNew(undefined, { ...state, standing, published: isSent ? state.published : {} });
   }

@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { PIVOT_STATES } from '../../src/api/pivot/names.ts';
 import { CONTROL_PLANE_PROGRAMS } from '../../src/lab/control-plane.ts';
 import { findPrograms } from '../../src/tools/programs.ts';
 import { theseus } from '../support/command.ts';
@@ -93,4 +94,11 @@ test('the machines demo rolls a pool, and survives a bad image', async () => {
     code: 0,
     stdout: expect.stringContaining('ok     the bad image failed its apply, and was rolled back'),
   });
+});
+
+test('the pivot demo shows the 26 steps, and names its stand-ins', async () => {
+  const { code, stdout, stderr } = await theseus(['demo', 'pivot'], { env });
+  expect({ code, failed: stdout.match(/^FAILED.*/gm) }).toEqual({ code: 0, failed: null });
+  expect([...stderr.matchAll(/ \d+\/26 (\w+):/g)].map(([, state]) => state)).toEqual(PIVOT_STATES);
+  expect(stderr).toContain('Argo CD, Cluster API, Metal3 and the Kanod operator are stand-ins');
 });

@@ -1,16 +1,13 @@
 // One turn of a ClusterDef outside its pivot: keep its Argo CD objects, and see how its cluster stands.
-import { setTimeout as delay } from 'node:timers/promises';
-import { messageOf } from '../../api/errors.ts';
 import { type ObjectRef, refText } from '../../api/kinds.ts';
 import type { ClusterDefManifest } from '../../api/pivot/cluster-def.ts';
-import type { Move, Place } from '../../api/pivot/coordination.ts';
-import { ANNOTATION, CAPI } from '../../api/pivot/names.ts';
+import type { Move } from '../../api/pivot/coordination.ts';
+import { ANNOTATION } from '../../api/pivot/names.ts';
 import type { Wait } from '../../api/status.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { discoverIn } from '../../kube/discovery.ts';
 import { SECRETS } from '../../kube/resources.ts';
-import { clusterSecretOf, type Names, namesOf } from '../../rules/pivot/argo.ts';
-import { dig, type Foreign, groupOf, textAt } from '../../rules/pivot/objects.ts';
+import { clusterSecretOf, type Names, namesOf, type Wanted } from '../../rules/pivot/argo.ts';
+import { textAt } from '../../rules/pivot/objects.ts';
 import { type ClusterSight, type Standing, standingOf } from '../../rules/pivot/phases.ts';
 import { Trouble } from '../failures.ts';
 import type { Scope } from '../scope.ts';
@@ -18,12 +15,8 @@ import { APPLICATIONS, deleteAlone } from './argo.ts';
 import { ensure, RESOURCES, wantedFor } from './deploying.ts';
 import { findJournal, listJournals, placeOf } from './journal.ts';
 import { readProfile } from './profile.ts';
-import { clientFor, identityOf, type Kubeconfig, readKubeconfig, secretText } from './secrets.ts';
-import { keepKubeconfig, kubeconfigOf } from './site.ts';
+import { lookInHub, lookInTarget } from './sight.ts';
 import { clusterText } from './survey.ts';
-
-/** Controls wait for a turn to end, so a cluster that does not answer may not hold one up for long. */
-const PATIENCE_MS = 5000;
 
 export interface Tended extends Standing {
   clusterNamespace: string;
@@ -31,160 +24,89 @@ export interface Tended extends Standing {
   isChangeDue: boolean;
 }
 
-type Objects = Pick<ClusterSight, 'cluster' | 'controlPlane' | 'deployments' | 'machines'>;
-
-async function readCluster(kube: KubeClient, { namespace, name }: Place): Promise<Objects> {
-  const resourceOf = await discoverIn<Foreign>(kube, 'cluster.x-k8s.io');
-  const listOf = async (kind: string): Promise<Foreign[]> => {
-    const resource = resourceOf(kind);
-    return resource ? kube.list(resource, { namespace, labelSelector: `${CAPI.clusterName}=${name}` }) : [];
-  };
-  const clusters = resourceOf('Cluster');
-  const cluster = clusters && (await kube.find(clusters, { namespace, name }));
-  if (!cluster) return { deployments: [], machines: [] };
-  const reference = dig(cluster, 'spec.controlPlaneRef');
-  const group = textAt(reference, 'apiGroup') ?? groupOf(textAt(reference, 'apiVersion') ?? '');
-  const planes = group
-    ? (await discoverIn<Foreign>(kube, group))(textAt(reference, 'kind') ?? '')
-    : undefined;
-  const [controlPlane, deployments, machines] = await Promise.all([
-    planes && kube.find(planes, { namespace, name: textAt(reference, 'name') }),
-    listOf('MachineDeployment'),
-    listOf('Machine'),
-  ]);
-  return { cluster, controlPlane, deployments, machines };
+interface Request {
+  manifest: ClusterDefManifest;
+  mayWrite: boolean;
+  pivoted?: Move;
 }
 
-/** `unreachable` reads on from the cluster's name. */
-async function visit<T>(
-  scope: Scope,
-  place: Place,
-  use: (kube: KubeClient) => Promise<T>,
-): Promise<{ kubeconfig?: Kubeconfig; seen?: T; unreachable?: string }> {
-  const kubeconfig = await readKubeconfig(scope.kube, place);
-  if (!kubeconfig || 'problem' in kubeconfig)
-    return {
-      unreachable: `cannot be reached: ${secretText(place)} ${kubeconfig?.problem ?? 'does not exist'}`,
-    };
-  const over = new AbortController();
-  const kube = clientFor(over, kubeconfig.access);
-  const tooLong = async (): Promise<never> => {
-    await delay(PATIENCE_MS, undefined, { signal: over.signal });
-    throw new Error(`${kubeconfig.access.server} does not answer`);
-  };
+/** Why writing the Application would have Argo CD create the cluster a second time, if it would. */
+async function whyNotDeploy(
+  kube: KubeClient,
+  clusterName: string,
+  names: Names,
+): Promise<string | undefined> {
+  const cluster = { namespace: names.clusterNamespace, clusterName };
+  const [journal, application] = await Promise.all([
+    findJournal(kube, cluster),
+    kube.find(APPLICATIONS, names.application),
+  ]);
+  if (journal && (journal.course.ending?.phase ?? 'Completed') === 'Completed')
+    return `${refText(journal.course.move.mover)} has taken ${clusterText(cluster)} away, so nothing is deployed. To deploy another of that name, delete the ConfigMap ${placeOf(cluster).namespace}/${journal.name}.`;
+  const deployedTo = textAt(application, 'spec.destination.namespace') ?? cluster.namespace;
+  return deployedTo === cluster.namespace
+    ? undefined
+    : `Its Application deploys to the namespace ${deployedTo}, and would deploy a second cluster to ${cluster.namespace}. Change multiTenant, or the profile, back.`;
+}
+
+/** In order, up to the first obstacle. */
+async function ensureAll(
+  kube: KubeClient,
+  wanted: Wanted[],
+  mayWrite: boolean,
+): Promise<{ isChangeDue: boolean; obstacles: Wait[] }> {
+  const changes = [];
   try {
-    return { kubeconfig, seen: await Promise.race([use(kube), tooLong()]) };
+    for (const object of wanted) changes.push(await ensure(kube, object, mayWrite));
+    return { isChangeDue: !mayWrite && changes.includes(true), obstacles: [] };
   } catch (error) {
-    return { kubeconfig, unreachable: `cannot be reached: ${messageOf(error)}` };
-  } finally {
-    over.abort();
-    kube.connection.close();
+    if (!(error instanceof Trouble)) throw error;
+    return { isChangeDue: false, obstacles: [error.wait] };
   }
 }
 
-async function register(
-  { kube }: Scope,
-  { spec }: ClusterDefManifest,
-  names: Names,
-  { kubeconfig, mayWrite }: { kubeconfig?: Kubeconfig; mayWrite: boolean },
-): Promise<boolean> {
-  if (spec.createArgocdClusterSecret)
-    return kubeconfig ? ensure(kube, clusterSecretOf(names, kubeconfig.access), mayWrite) : false;
-  const place = { ...names.application, name: names.clusterSecret };
-  if (mayWrite) await deleteAlone(kube, { resource: RESOURCES.Secret, place, owner: names.owner });
-  return false;
+/** Without an Application of its own, it has no phase yet. */
+async function deployedStanding(kube: KubeClient, names: Names, sight: ClusterSight): Promise<Standing> {
+  const application = await kube.find(APPLICATIONS, names.application);
+  const isOurs = application?.metadata.annotations?.[ANNOTATION.clusterDef] === names.owner;
+  return isOurs ? standingOf({ ...sight, application }) : { waits: [] };
 }
 
-/** The objects are in the target now, and so is the kubeconfig that Cluster API renews. */
-async function followPivoted(
-  scope: Scope,
-  move: Move,
-): Promise<{ sight: ClusterSight; kubeconfig?: Kubeconfig }> {
-  const { seen, kubeconfig, unreachable } = await visit(scope, placeOf(move), async (kube) => ({
-    objects: await readCluster(kube, { namespace: move.namespace, name: move.clusterName }),
-    renewed: await readKubeconfig(kube, kubeconfigOf(move)),
-  }));
-  const { objects = { deployments: [], machines: [] }, renewed } = seen ?? {};
-  const isRenewal = renewed && 'access' in renewed && renewed.access.server === kubeconfig?.access.server;
-  if (isRenewal) await keepKubeconfig(scope.kube, move, renewed);
-  return {
-    sight: { name: clusterText(move), ...objects, unreachable },
-    kubeconfig: isRenewal ? renewed : kubeconfig,
-  };
+/** One that does not answer has no phase that can be known. */
+function pivotedStanding(sight: ClusterSight): Standing {
+  const standing = standingOf(sight);
+  return sight.unreachable ? { waits: standing.waits } : standing;
 }
 
 export async function tendClusterDef(
   scope: Scope,
-  { manifest, mayWrite, pivoted }: { manifest: ClusterDefManifest; mayWrite: boolean; pivoted?: Move },
+  { manifest, mayWrite, pivoted }: Request,
 ): Promise<Tended> {
-  const { kube } = scope;
+  const [{ kube }, { metadata, spec }] = [scope, manifest];
   const profile = await readProfile(kube);
   const names = namesOf(manifest, profile);
-  const { clusterNamespace } = names;
-  if (pivoted) {
-    const { sight, kubeconfig } = await followPivoted(scope, pivoted);
-    const isChangeDue = await register(scope, manifest, names, { kubeconfig, mayWrite });
-    return {
-      ...standingOf(sight),
-      ...(sight.unreachable && { phase: undefined }),
-      clusterNamespace,
-      isChangeDue,
-    };
-  }
+  const { clusterNamespace, owner } = names;
+  const failure = pivoted ? undefined : await whyNotDeploy(kube, metadata.name, names);
+  if (failure) return { waits: [], failure, clusterNamespace, isChangeDue: false };
 
-  const cluster = { namespace: clusterNamespace, clusterName: manifest.metadata.name };
-  const stopped = (waits: Wait[], failure?: string): Tended => ({
-    waits,
-    failure,
-    clusterNamespace,
-    isChangeDue: false,
-  });
-  const [journal, before] = await Promise.all([
-    findJournal(kube, cluster),
-    kube.find(APPLICATIONS, names.application),
-  ]);
-  // Argo CD would create the cluster here a second time.
-  if (journal && (journal.course.ending?.phase ?? 'Completed') === 'Completed')
-    return stopped(
-      [],
-      `${refText(journal.course.move.mover)} has taken ${clusterText(cluster)} away, so nothing is deployed. To deploy another of that name, delete the ConfigMap ${placeOf(cluster).namespace}/${journal.name}.`,
-    );
-  const deployedTo = textAt(before, 'spec.destination.namespace') ?? clusterNamespace;
-  if (deployedTo !== clusterNamespace)
-    return stopped(
-      [],
-      `Its Application deploys to the namespace ${deployedTo}, and would deploy a second cluster to ${clusterNamespace}. Change multiTenant, or the profile, back.`,
-    );
+  const { wanted, missing } = pivoted
+    ? { wanted: [], missing: [] }
+    : await wantedFor(kube, manifest, names, profile);
+  const { sight, kubeconfig } = await (pivoted
+    ? lookInTarget(scope, pivoted)
+    : lookInHub(scope, { namespace: clusterNamespace, name: metadata.name }));
+  const registration =
+    spec.createArgocdClusterSecret && kubeconfig ? [clusterSecretOf(names, kubeconfig.access)] : [];
+  const { isChangeDue, obstacles } = await ensureAll(kube, [...wanted, ...registration], mayWrite);
+  if (mayWrite && !spec.createArgocdClusterSecret)
+    await deleteAlone(kube, {
+      resource: RESOURCES.Secret,
+      place: { ...names.application, name: names.clusterSecret },
+      owner,
+    });
 
-  const { wanted, missing: obstacles } = await wantedFor(kube, manifest, names, profile);
-  const [objects, { kubeconfig, unreachable }] = await Promise.all([
-    readCluster(kube, { namespace: clusterNamespace, name: cluster.clusterName }),
-    visit(scope, { namespace: clusterNamespace, name: `${cluster.clusterName}-kubeconfig` }, identityOf),
-  ]);
-  let isChangeDue = false;
-  try {
-    for (const object of wanted) isChangeDue = (await ensure(kube, object, mayWrite)) || isChangeDue;
-    isChangeDue = (await register(scope, manifest, names, { kubeconfig, mayWrite })) || isChangeDue;
-  } catch (error) {
-    if (!(error instanceof Trouble)) throw error;
-    obstacles.push(error.wait);
-  }
-  const application = await kube.find(APPLICATIONS, names.application);
-  const isOurs = application?.metadata.annotations?.[ANNOTATION.clusterDef] === names.owner;
-  const standing = isOurs
-    ? standingOf({
-        name: clusterText(cluster),
-        application,
-        ...objects,
-        unreachable: objects.cluster && unreachable,
-      })
-    : { waits: [] };
-  return {
-    ...standing,
-    waits: [...obstacles, ...standing.waits],
-    clusterNamespace,
-    isChangeDue: isChangeDue && !mayWrite,
-  };
+  const standing = pivoted ? pivotedStanding(sight) : await deployedStanding(kube, names, sight);
+  return { ...standing, waits: [...missing, ...obstacles, ...standing.waits], clusterNamespace, isChangeDue };
 }
 
 /** The cluster stays, with its namespace and all in it. So does the journal of a pivot, lest it be deployed again. */

@@ -1,12 +1,16 @@
 // The point of no return. Its record is in the target, which outlives the source.
 import type { Move } from '../../api/pivot/coordination.ts';
+import { CLUSTERCTL, KIND } from '../../api/pivot/names.ts';
 import { timestampOf } from '../../api/status.ts';
-import type { KubeClient } from '../../kube/client.ts';
-import { retryOnConflict } from '../../kube/errors.ts';
+import { DRY_RUN, type KubeClient } from '../../kube/client.ts';
+import { ApiError, hasStatus, retryOnConflict } from '../../kube/errors.ts';
 import { CONFIG_MAPS } from '../../kube/resources.ts';
+import { censusOf } from '../../rules/pivot/move-plan.ts';
+import { addressText } from '../../rules/pivot/objects.ts';
 import { refusal } from '../failures.ts';
 import { createConfigMap, SYSTEM_NAMESPACE } from '../namespace.ts';
 import type { Scope } from '../scope.ts';
+import type { Checked } from './checks.ts';
 import { verify } from './copying.ts';
 import { onSite, type Site } from './site.ts';
 import { clusterText } from './survey.ts';
@@ -47,14 +51,34 @@ export async function isCommitted(site: Site): Promise<boolean> {
   return (await kube.find(CONFIG_MAPS, recordOf(site.move)))?.data?.state === 'Committed';
 }
 
+/** A stopped controller may be the one that serves a webhook. After the commit, that would hold the deletion for ever. */
+async function requireWebhooks({ source, journal }: Site): Promise<void> {
+  const samples = new Map(journal.entries.filter(({ stays }) => !stays).map((entry) => [entry.kind, entry]));
+  const patch = { metadata: { annotations: { [CLUSTERCTL.deleteForMove]: '' } } };
+  for (const entry of samples.values()) {
+    await source.kube
+      .with(DRY_RUN)
+      .patch(source.factsOf(entry.kind), entry, patch)
+      .catch((error: unknown) => {
+        if (hasStatus(error, 500) && entry.kind !== KIND.secret)
+          throw refusal(
+            `With the controllers stopped, ${addressText(entry)} cannot be changed: ${error.serverMessage}.`,
+          );
+        if (!(error instanceof ApiError)) throw error;
+      });
+  }
+}
+
 /** It verifies first, however recently that was done: an approval or a pause may have come between. */
-export function commitMove(scope: Scope, move: Move): Promise<string> {
-  const work = async (site: Site): Promise<string> => {
+export function commitMove(scope: Scope, move: Move): Promise<Checked> {
+  const work = async (site: Site): Promise<Checked> => {
     const verified = (await isCommitted(site)) ? 'The copies were verified.' : await verify(site);
+    if (move.stopControllers.length > 0 && site.journal.stage === 'Open') await requireWebhooks(site);
     await site.advance({ stage: 'Committing' });
     if ((await decide((await site.target()).kube, move, 'Committed')) === 'Undone')
       throw refusal('The move has been given up.');
-    return `${verified} The commit is recorded there, and the only way is forward.`;
+    const message = `${verified} The commit is recorded there, and the only way is forward.`;
+    return { message, census: censusOf(site.journal.entries) };
   };
   return failingOnDenial(onSite(scope, move, work));
 }

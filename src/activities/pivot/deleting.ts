@@ -4,6 +4,8 @@ import type { Move, Part } from '../../api/pivot/coordination.ts';
 import { KIND } from '../../api/pivot/names.ts';
 import type { Wait } from '../../api/status.ts';
 import { kinshipOf, originOf } from '../../rules/pivot/copies.ts';
+import { classRefOf } from '../../rules/pivot/graph.ts';
+import { isPlainData } from '../../rules/pivot/kinds.ts';
 import { byLevel, type Entry } from '../../rules/pivot/move-plan.ts';
 import {
   addressOf,
@@ -70,8 +72,8 @@ async function requireCopies(site: Site, originals: Foreign[]): Promise<void> {
         reason: 'NameTaken',
         message: 'is no longer a live copy of ours in the target',
       });
-    // The copy is written again only if the deletion of its original has not begun to change that.
-    sources.delete(keyOf(entry));
+    // A Secret may have been rotated since. Any other change could be a controller's answer to a deletion of ours.
+    if (!isPlainData(entry.kind) || source.metadata.deletionTimestamp) sources.delete(keyOf(entry));
   }
   await copyLevels(site, sources, present);
 }
@@ -116,8 +118,14 @@ export function removeCopies(scope: Scope, move: Move): Promise<string> {
     ]);
     const copies = objects.filter((object) => originOf(object)?.id === move.id && originOf(object)?.uid);
     // A cluster that was moved since may have taken our copies of what the two share for its own.
-    const maySharedBeInUse = clusters.some((cluster) => (originOf(cluster)?.id ?? move.id) !== move.id);
-    const spared = new Set(entries.filter(({ stays }) => stays && maySharedBeInUse).map(keyOf));
+    const others = clusters.filter((cluster) => (originOf(cluster)?.id ?? move.id) !== move.id);
+    const isInReach = ({ namespace }: Entry): boolean =>
+      others.some(
+        (cluster) =>
+          namespace !== move.namespace ||
+          [cluster.metadata.namespace, classRefOf(cluster).namespace].includes(namespace),
+      );
+    const spared = new Set(entries.filter((entry) => entry.stays && isInReach(entry)).map(keyOf));
     const isSpared = (copy: Foreign): boolean => spared.has(keyOf(addressOf(copy)));
     const going = copies.filter((copy) => !isSpared(copy));
     await disown(target, copies.filter(isSpared), new Set(going.map(({ metadata }) => metadata.uid)));

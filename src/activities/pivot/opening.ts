@@ -12,6 +12,7 @@ import { releasePatch } from '../../rules/machines/ownership.ts';
 import { kindsOf } from '../../rules/pivot/kinds.ts';
 import { objectText, textAt } from '../../rules/pivot/objects.ts';
 import { successOf } from '../../rules/pivot/outcome.ts';
+import { isSameMove } from '../../rules/pivot/tasks.ts';
 import { driverField } from '../../rules/status.ts';
 import { readBlocks } from '../blocks.ts';
 import { refusal } from '../failures.ts';
@@ -35,7 +36,7 @@ import { onSite, type Site } from './site.ts';
 import { clusterText, findCluster } from './survey.ts';
 
 export interface MoverReading extends Reading {
-  /** Only at the first reading: the latest move of this object. */
+  /** The latest move of this object, if the workflow has none open. */
   course?: Course;
   blocks: Wait[];
 }
@@ -59,7 +60,7 @@ async function takeUpJournal(scope: Scope, journal: Journal): Promise<Course> {
 /** `unstored` is the manifest of a ClusterMove that was applied, in case its CRD is not ours. */
 export async function surveyMover(
   scope: Scope,
-  { unstored, ...request }: ReadingRequest & { unstored?: PivotManifest },
+  { unstored, hasOpenMove, ...request }: ReadingRequest & { unstored?: PivotManifest; hasOpenMove: boolean },
 ): Promise<MoverReading> {
   const { ref, knownUID } = request;
   const isUnstored = unstored && (knownUID ? knownUID === UNSTORED : !(await isOurs(scope, ref.kind)));
@@ -71,7 +72,8 @@ export async function surveyMover(
     ? { kept: { uid: UNSTORED, manifest: unstored, isDeleting: false, first } }
     : await takeUp(scope, request);
   if (!kept) return { refused, blocks: [] };
-  const [journal] = kept.first ? await listJournals(scope.kube, ref) : [];
+  // At every reading, since the reply to an opening can be lost.
+  const [journal] = hasOpenMove ? [] : await listJournals(scope.kube, ref);
   const foreign = isUnstored && journal && driverRefusal(scope, journal);
   if (foreign) return { refused: foreign, blocks: [] };
   const blocks = scope.watchedBlocks?.(ref.namespace ?? '') ?? (await readBlocks(scope.kube, ref.namespace));
@@ -80,6 +82,13 @@ export async function surveyMover(
     course: journal && (await takeUpJournal(scope, journal)),
     blocks: blockWaits(blocks, kept.manifest.metadata),
   };
+}
+
+/** For a Cluster that is not there. */
+function finishedMove(task: MoveTask, last: Course | undefined): Course {
+  if (last?.ending?.phase !== 'Completed') throw refusal(`${clusterText(task)} was not found.`);
+  if (refText(last.move.mover) === refText(task.mover) && isSameMove(last.move, task)) return last;
+  throw refusal(`${clusterText(task)} was not found. ${refText(last.move.mover)} has moved it away.`);
 }
 
 /** Opens a move. For a Cluster that this object has moved away already, it returns that move. */
@@ -97,14 +106,7 @@ export function openMove(
     const profile = task.pivot && (await readProfile(kube));
     const kinds = kindsOf(await readCustomKinds(kube), profile);
     const cluster = await findCluster(new Side(kube, kinds), task);
-    if (!cluster) {
-      const { ending, move } = journal?.course ?? {};
-      if (!journal || !move || ending?.phase !== 'Completed')
-        throw refusal(`${clusterText(task)} was not found.`);
-      if (refText(move.mover) === refText(task.mover) && move.kubeconfigSecret === task.kubeconfigSecret)
-        return journal.course;
-      throw refusal(`${clusterText(task)} was not found. ${refText(move.mover)} has moved it away.`);
-    }
+    if (!cluster) return finishedMove(task, journal?.course);
     const attempt = Math.max(Date.now(), (journal?.course.move.attempt ?? 0) + 1);
     const move = { ...task, id: cluster.metadata.uid, attempt };
     const course = { move, passed: [], results: [], census: { groups: {}, parts: {} }, isCommitted: false };
@@ -150,9 +152,9 @@ export async function closeMove({ kube }: Scope, course: Course): Promise<void> 
   const { move, ending } = course;
   const journal = await findJournal(kube, move);
   if (journal && journal.course.move.attempt !== move.attempt) return;
-  if (!move.pivot || ending?.phase !== 'Completed') await kube.delete(SECRETS, placeOf(move));
   if (journal)
     await amendJournal(kube, move, () => ({ stage: 'Ended', course, entries: [], application: undefined }));
+  if (!move.pivot || ending?.phase !== 'Completed') await kube.delete(SECRETS, placeOf(move));
 }
 
 /** Lifts our finalizer. A ClusterMove that is deleted takes its journals along. */

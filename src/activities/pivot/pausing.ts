@@ -4,6 +4,7 @@ import { type Group, GROUPS, type Move } from '../../api/pivot/coordination.ts';
 import { KIND } from '../../api/pivot/names.ts';
 import type { Wait } from '../../api/status.ts';
 import { originOf } from '../../rules/pivot/copies.ts';
+import { isExclusive } from '../../rules/pivot/kinds.ts';
 import {
   detaching,
   hasMark,
@@ -14,9 +15,10 @@ import {
   unmarking,
 } from '../../rules/pivot/marks.ts';
 import type { Entry } from '../../rules/pivot/move-plan.ts';
-import { type Foreign, kindOf, objectText } from '../../rules/pivot/objects.ts';
+import { addressText, byKey, type Foreign, keyOf, kindOf, objectText } from '../../rules/pivot/objects.ts';
 import { moveBlocks } from '../../rules/pivot/readiness.ts';
 import { counted } from '../../rules/text.ts';
+import { Trouble } from '../failures.ts';
 import type { Scope } from '../scope.ts';
 import { requireUnderWay } from './journal.ts';
 import type { Range, Side } from './side.ts';
@@ -32,6 +34,7 @@ const NOUNS: Record<Group, string> = {
   bareMetalPools: 'BareMetalPool',
   hosts: 'BareMetalHost',
   byoHostPools: 'ByoHostPool',
+  byoMachines: 'ByoMachine',
   byoHosts: 'ByoHost',
   networks: 'network object',
   rest: 'other object',
@@ -159,6 +162,18 @@ export function restoreSource(
   });
 }
 
+/** Something like a GitOps tool may have created again what we deleted, and that is not paused. */
+async function requireNoTwins({ source, journal }: Site): Promise<void> {
+  const entries = leaving(journal.entries).filter(
+    ({ kind }) => kind === KIND.cluster || isExclusive(source.kinds, kind),
+  );
+  const found = byKey(await source.list(entries));
+  const twin = entries.find((entry) => found.has(keyOf(entry)));
+  const message =
+    'exists in the source again, so its copy stays paused. Stop what created it, then pause and delete it there';
+  if (twin) throw new Trouble({ object: addressText(twin), reason: 'NameTaken', message });
+}
+
 /** In the target, group by group. */
 export function releaseCopies(
   scope: Scope,
@@ -166,6 +181,7 @@ export function releaseCopies(
 ): Promise<string> {
   return onSite(scope, move, async (site) => {
     const target = await site.target();
+    if (marks.includes('pause')) await requireNoTwins(site);
     for (const group of groups)
       await lift(target, site.entriesIn([group]), (copy) =>
         originOf(copy)?.id === move.id ? unmarking(copy, move.id, marks) : undefined,

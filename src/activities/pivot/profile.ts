@@ -1,4 +1,5 @@
-import { parseDocument } from 'yaml';
+import { parse } from 'yaml';
+import { messageOf } from '../../api/errors.ts';
 import { type Profile, PROFILE, profileSchema } from '../../api/pivot/profile.ts';
 import { check, problemsText } from '../../api/problems.ts';
 import type { KubeClient } from '../../kube/client.ts';
@@ -12,9 +13,13 @@ export async function readProfile(kube: KubeClient): Promise<Profile> {
   const stored = await kube.find(CONFIG_MAPS, { namespace: SYSTEM_NAMESPACE, name: PROFILE.name });
   const text = stored ? stored.data?.[PROFILE.key] : '';
   if (text === undefined) throw unusable(`has no key ${PROFILE.key}`);
-  const document = parseDocument(text);
-  if (document.errors[0]) throw unusable(`is not valid YAML: ${document.errors[0].message.split('\n')[0]}`);
-  const checked = check(profileSchema, document.toJS() ?? {});
+  let given: unknown;
+  try {
+    given = parse(text, { merge: true, logLevel: 'error' });
+  } catch (error) {
+    throw unusable(`is not valid YAML: ${messageOf(error).split('\n')[0]}`);
+  }
+  const checked = check(profileSchema, given ?? {});
   if (checked.problems) throw unusable(`is invalid: ${problemsText(checked.problems)}`);
   return checked.value;
 }

@@ -5,7 +5,7 @@ import type { PivotManifest } from '../../api/manifest.ts';
 import type { ClusterMove } from '../../api/pivot/move.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { StoredObject } from '../../rules/objects.ts';
-import { moveTaskOf } from '../../rules/pivot/tasks.ts';
+import { isSameMove, moveTaskOf } from '../../rules/pivot/tasks.ts';
 import { refusal } from '../failures.ts';
 import { type Keeping, requireKeepable, requireUndeleted } from '../kept.ts';
 import { SYSTEM_NAMESPACE } from '../namespace.ts';
@@ -47,7 +47,7 @@ export async function checkMover(scope: Scope, manifest: PivotManifest): Promise
     findJournal(scope.kube, task),
   ]);
   const move = latest?.stage === 'Ended' ? undefined : latest?.course.move;
-  if (move && (move.clusterName !== task.clusterName || move.kubeconfigSecret !== task.kubeconfigSecret))
+  if (move && !isSameMove(move, task))
     throw refusal(
       `${refText(ref)} is moving ${clusterText(move)}, so its spec cannot change. Undo it first.`,
     );

@@ -1,5 +1,7 @@
 // Reads what a move is decided on. It writes nothing, so a plan uses it too.
 import pLimit from 'p-limit';
+import { refOf, refText } from '../../api/kinds.ts';
+import type { ClusterDefManifest } from '../../api/pivot/cluster-def.ts';
 import type { MoveTask } from '../../api/pivot/coordination.ts';
 import { KIND } from '../../api/pivot/names.ts';
 import type { Profile } from '../../api/pivot/profile.ts';
@@ -8,6 +10,7 @@ import { missingPermissions, type Permission } from '../../kube/access.ts';
 import { METADATA_ONLY } from '../../kube/client.ts';
 import { unless } from '../../kube/errors.ts';
 import { DEPLOYMENTS } from '../../kube/resources.ts';
+import { namesOf } from '../../rules/pivot/argo.ts';
 import { assess, type Assessment } from '../../rules/pivot/assessment.ts';
 import { kindFindings, nameFindings, providerFindings } from '../../rules/pivot/compatibility.ts';
 import { classRefOf, Graph } from '../../rules/pivot/graph.ts';
@@ -17,6 +20,8 @@ import { addressText, byKey, type Foreign, textAt } from '../../rules/pivot/obje
 import type { Sighting } from '../../rules/plan-findings.ts';
 import { some } from '../../rules/text.ts';
 import { refusal } from '../failures.ts';
+import { resourceOf } from '../objects.ts';
+import { readProfile } from './profile.ts';
 import { readCustomKinds, Side } from './side.ts';
 
 export function clusterText({
@@ -113,6 +118,22 @@ async function permissionFindings(
     : [];
 }
 
+/** Its Application would deploy the cluster here a second time. It counts even where the CRD is Kanod's own. */
+async function clusterDefFindings({ kube }: Side, task: MoveTask): Promise<Sighting[]> {
+  const selection = { fieldSelector: `metadata.name=${task.clusterName}` };
+  const namesakes =
+    (task.pivot ? [] : await unless(kube.list(resourceOf('ClusterDef'), selection), 403, 404)) ?? [];
+  const profile = namesakes.length > 0 ? await readProfile(kube) : undefined;
+  return namesakes
+    .map((stored) => stored as ClusterDefManifest)
+    .filter((def) => profile && namesOf(def, profile).clusterNamespace === task.namespace)
+    .map((def) => ({
+      reason: 'Refused',
+      object: clusterText(task),
+      message: `is deployed by ${refText(refOf(def))}. Set its pivotInfo.pivot, or delete it, which leaves the cluster`,
+    }));
+}
+
 /** What the source must allow and have, beyond its objects being fit to move. */
 export async function sourceNeeds(
   source: Side,
@@ -121,6 +142,7 @@ export async function sourceNeeds(
 ): Promise<Sighting[]> {
   const found = await Promise.all(task.stopControllers.map((place) => source.kube.find(DEPLOYMENTS, place)));
   return [
+    ...(await clusterDefFindings(source, task)),
     ...(await permissionFindings(
       source,
       'source',

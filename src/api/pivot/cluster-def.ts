@@ -10,6 +10,8 @@ import { CLUSTER_PHASES, PIVOT_STATES } from './names.ts';
 const text = z.string().min(1, 'must not be empty');
 const names = z.array(objectName).optional();
 
+const orEmpty = (name: z.ZodString): z.ZodType<string, string> => z.string().pipe(name.or(z.literal('')));
+
 const sourceSchema = fields({
   repository: text.refine(
     (url) => !/^https?:\/\/[^/]*@/i.test(url),
@@ -30,8 +32,8 @@ const NEEDED_TO_PIVOT = ['kanodName', 'kanodNamespace', 'ironicItf'] as const;
 
 const pivotInfoSchema = fields({
   pivot: z.boolean().describe('Hand the management of the cluster over to the cluster itself.'),
-  kanodName: objectName.or(z.literal('')).optional(),
-  kanodNamespace: namespaceName.or(z.literal('')).optional(),
+  kanodName: orEmpty(objectName).optional(),
+  kanodNamespace: orEmpty(namespaceName).optional(),
   ironicItf: z.string().optional().describe("The interface that the target's Ironic listens on."),
   bareMetalPoolList: names,
   byoHostPoolUsed: z.boolean().optional(),
@@ -47,7 +49,7 @@ export const clusterDefSpecSchema = fields({
   source: sourceSchema.describe('Where in Git the description of the cluster is.'),
   credentialName: objectName.describe('A Secret here that opens the repository.'),
   configurationName: objectName.describe('A ConfigMap here, with which the description is rendered.'),
-  cidataName: objectName.or(z.literal('')).optional().describe('A ConfigMap here with cloud-init data.'),
+  cidataName: orEmpty(objectName).optional().describe('A ConfigMap here with cloud-init data.'),
   multiTenant: z.boolean().optional().describe('Give the cluster a namespace of its own.'),
   poolUserList: z.record(z.string(), fields({ username: text, ...brokerShape })).optional(),
   networkList: z.record(z.string(), fields({ networkdefName: text, ...brokerShape })).optional(),

@@ -32,6 +32,7 @@ export interface Move extends MoveTask {
 export const GROUPS = [
   'hosts',
   'bareMetalPools',
+  'byoMachines',
   'byoHosts',
   'byoHostPools',
   'networks',

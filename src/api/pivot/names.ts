@@ -87,9 +87,10 @@ export const KIND = {
   resourceSetBinding: 'ClusterResourceSetBinding.addons.cluster.x-k8s.io',
   provider: 'Provider.clusterctl.cluster.x-k8s.io',
   host: 'BareMetalHost.metal3.io',
-  hardwareData: 'HardwareData.metal3.io',
+
   dataTemplate: 'Metal3DataTemplate.infrastructure.cluster.x-k8s.io',
   byoHost: 'ByoHost.infrastructure.cluster.x-k8s.io',
+  byoMachine: 'ByoMachine.infrastructure.cluster.x-k8s.io',
   ipPool: 'IPPool.ipam.metal3.io',
   ipClaim: 'IPClaim.ipam.metal3.io',
   ipAddress: 'IPAddress.ipam.metal3.io',

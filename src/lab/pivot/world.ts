@@ -9,6 +9,7 @@ import { establish } from '../crds.ts';
 import { SimulatedKubelets } from '../kubelets.ts';
 import type { Lab } from '../lab.ts';
 import { runArgoCd } from './argo-cd.ts';
+import { runByoh } from './byoh.ts';
 import { runClusterApi } from './cluster-api.ts';
 import { ARGO_CD, deployStack, runKanodOperator } from './kanod.ts';
 import { type Api, type LabKind, STACK, standInCrd } from './kinds.ts';
@@ -67,6 +68,7 @@ export class World {
       await here.kube.create(NODES, {}, { metadata: { name: 'manager' } });
       runClusterApi(here);
       runMetal3(here);
+      runByoh(here);
       for (const kind of ['BareMetalHost', 'ByoHost'] as const) {
         const isLive = (host?: Foreign): boolean =>
           host !== undefined && (kind === 'ByoHost' ? !hasAnnotation(host, CAPI.paused) : isLiveHost(host));

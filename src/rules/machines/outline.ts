@@ -52,3 +52,9 @@ function poolOutline(pool: MachineDeployment | MachineSet): Outline {
 export function machineOutline(object: PoolObject): Outline {
   return object.kind === 'Machine' ? loneOutline(object) : poolOutline(object);
 }
+
+/** The commands that apply to it now, besides `approve` and `apply`. */
+export function poolControls(object: PoolObject, isPaused: boolean): string[] {
+  const canUndo = object.kind === 'MachineDeployment' && (object.status.revision ?? 2) > 1;
+  return [isPaused || object.status.phase === 'Failed' ? 'resume' : 'pause', ...(canUndo ? ['undo'] : [])];
+}

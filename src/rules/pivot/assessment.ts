@@ -1,6 +1,6 @@
 // All that the source's objects say about a move.
 import type { MoveTask } from '../../api/pivot/coordination.ts';
-import { CLUSTERCTL, KIND } from '../../api/pivot/names.ts';
+import { CAPI, CLUSTERCTL, KIND } from '../../api/pivot/names.ts';
 import type { Profile } from '../../api/pivot/profile.ts';
 import type { PlannedObject } from '../../api/plan.ts';
 import { wouldBeRecreated } from '../objects.ts';
@@ -69,7 +69,8 @@ export function assess(
   const isUsedPool = (object: Foreign): boolean =>
     task.pivot?.byoHostPoolUsed === true &&
     graph.kinds[kindOf(object)]?.role === 'byoHostPools' &&
-    object.metadata.namespace === task.namespace;
+    object.metadata.namespace === task.namespace &&
+    (object.metadata.labels?.[CAPI.clusterName] ?? task.clusterName) === task.clusterName;
   const selection = select(graph, cluster, {
     wanted: [...found(named.wanted), ...graph.objects.filter(isUsedPool)],
     copied: found(named.copied),

@@ -31,10 +31,24 @@ export type Kinds = Record<string, KindFacts>;
 
 type Role = Pick<KindFacts, 'role' | 'pause'>;
 
+const OF_A_HOST = [
+  'HardwareData',
+  'HostFirmwareSettings',
+  'HostFirmwareComponents',
+  'HostUpdatePolicy',
+  'DataImage',
+  'BMCEventSubscription',
+];
+
+/** Metal3's operator makes these again for the hosts that it has. Many hosts share one schema. */
+export const REBUILT_KINDS = ['FirmwareSchema.metal3.io', 'PreprovisioningImage.metal3.io'];
+
 /** Their operators are seldom installed by clusterctl, so their CRDs often lack its label. */
 const KNOWN: Record<string, Role> = {
   [KIND.host]: { role: 'hosts', pause: METAL3.paused },
-  [KIND.hardwareData]: { pause: CAPI.paused },
+  ...Object.fromEntries(OF_A_HOST.map((kind) => [`${kind}.metal3.io`, { pause: CAPI.paused }])),
+  // Until it is paused, its controller lifts any pause from its host.
+  [KIND.byoMachine]: { role: 'byoMachines', pause: CAPI.paused },
   [KIND.byoHost]: { role: 'byoHosts', pause: CAPI.paused },
   [KIND.ipPool]: { role: 'networks', pause: CAPI.paused },
   [KIND.ipClaim]: { pause: CAPI.paused },
@@ -91,11 +105,8 @@ export function kindsOf(custom: KindFacts[], profile?: Profile): Kinds {
   }));
   const entries = [...builtIn, ...custom].map((facts): [string, KindFacts] => {
     const name = qualified(facts);
-    const isInventory = name === KIND.provider;
-    return [
-      name,
-      { ...facts, ...roles[name], isMovable: !isInventory && (facts.isMovable || name in roles) },
-    ];
+    const isLocal = name === KIND.provider || REBUILT_KINDS.includes(name);
+    return [name, { ...facts, ...roles[name], isMovable: !isLocal && (facts.isMovable || name in roles) }];
   });
   return Object.fromEntries(entries);
 }

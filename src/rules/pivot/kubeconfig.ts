@@ -1,5 +1,5 @@
 // A kubeconfig from a Secret is someone's data, so it may not make the worker run or read anything.
-import { parseDocument } from 'yaml';
+import { parse } from 'yaml';
 import { dig, listAt, textAt } from './objects.ts';
 
 const FORBIDDEN = [
@@ -25,9 +25,12 @@ export interface Access {
 
 /** A problem reads on from the Secret's name, and quotes nothing of it. */
 export function accessIn(text: string): Access | { problem: string } {
-  const document = parseDocument(text, { merge: true });
-  if (document.errors.length > 0) return { problem: 'is not valid YAML' };
-  const config: unknown = document.toJS();
+  let config: unknown;
+  try {
+    config = parse(text, { merge: true, logLevel: 'error' });
+  } catch {
+    return { problem: 'is not valid YAML' };
+  }
   for (const [list, path, what] of FORBIDDEN)
     if (listAt(config, list).some((entry) => dig(entry, path)))
       return { problem: `names ${what} (${path}), which a kubeconfig from a Secret may not` };

@@ -17,9 +17,17 @@ interface Marks {
 const BY_US = 'theseus.dev/move';
 const DETACHABLE = ['provisioned', 'externally provisioned', 'available', 'ready'];
 
-function marksOn({ metadata }: Foreign, id: string): Marks['undo'] {
-  const marks = JSON.parse(metadata.annotations?.[ANNOTATION.marks] ?? '{}') as Partial<Marks>;
-  return (marks.by === id && marks.undo) || {};
+function marksIn({ metadata }: Foreign): Partial<Marks> {
+  return JSON.parse(metadata.annotations?.[ANNOTATION.marks] ?? '{}') as Partial<Marks>;
+}
+
+function marksOn(object: Foreign, id: string): Marks['undo'] {
+  const { by, undo } = marksIn(object);
+  return (by === id && undo) || {};
+}
+
+export function isAnotherMoves(object: Foreign, id: string): boolean {
+  return (marksIn(object).by ?? id) !== id;
 }
 
 export function hasMark(object: Foreign, id: string, name: MarkName): boolean {

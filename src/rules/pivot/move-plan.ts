@@ -4,7 +4,7 @@ import { CAPI, KIND, MOST_MOVED } from '../../api/pivot/names.ts';
 import { countBy, type Sighting } from '../plan-findings.ts';
 import { byName } from '../text.ts';
 import type { Graph } from './graph.ts';
-import { isExclusive } from './kinds.ts';
+import { isExclusive, REBUILT_KINDS } from './kinds.ts';
 import {
   type Address,
   addressOf,
@@ -46,6 +46,8 @@ function pauseGroupOf({ kinds }: Graph, { tree }: Selection, object: Foreign): G
   const { role, hasStatus } = kinds[kind] ?? {};
   if (kind === KIND.cluster) return 'cluster';
   if (role ?? !hasStatus) return role;
+  // Any event on an unpaused claim has its pool allocate, even a paused pool that names no Cluster.
+  if (kind === KIND.ipClaim) return 'rest';
   // Controllers find the paused Cluster by this label. Those of templates may not look for it.
   const followsCluster = tree.has(object) && CAPI.clusterName in (object.metadata.labels ?? {});
   return followsCluster && !object.kind.endsWith('Template') ? undefined : 'rest';
@@ -129,12 +131,15 @@ export function sourceFindings(
       message,
     });
   const orphaned = (object: Foreign): Sighting[] => {
-    const owner = object.metadata.ownerReferences?.map(({ uid }) => leaving.get(uid)).find(Boolean);
+    const leavingAmong = (owners: { uid: string }[] = []): Entry | undefined =>
+      owners.map(({ uid }) => leaving.get(uid)).find(Boolean);
+    const hard = leavingAmong(object.metadata.ownerReferences);
+    const owner = hard ?? leavingAmong(graph.ownersOf(object).map(({ metadata }) => metadata));
     const why = graph.kinds[kindOf(object)]?.isMovable
       ? 'is not selected'
       : 'is of a kind that does not move';
-    const message = `${why}, and would be deleted with its owner ${owner && addressText(owner)}`;
-    return owner ? [about('LeftBehind', message)(object)] : [];
+    const message = `${why}, and would ${hard ? 'be deleted with its owner' : 'lose'} ${owner && addressText(owner)}`;
+    return owner && !REBUILT_KINDS.includes(kindOf(object)) ? [about('LeftBehind', message)(object)] : [];
   };
   const tooMany: Sighting = {
     reason: 'Refused',

@@ -2,6 +2,7 @@
 import { KIND } from '../../api/pivot/names.ts';
 import type { Graph } from './graph.ts';
 import { isPlainData, moveLabelIn } from './kinds.ts';
+import { isAnotherMoves } from './marks.ts';
 import { type Foreign, kindOf } from './objects.ts';
 
 /** They are roots to clusterctl, or hold what their dependants were given. */
@@ -94,7 +95,10 @@ export function select(
 
   const own = [...tree, ...wanted];
   const needed = closureOf(graph, own, theirTrees).all;
-  const roots = graph.objects.filter((object) => isRoot(graph, object) && !needed.has(object));
+  // A neighbour's pools outlast its Cluster for a few steps of its pivot.
+  const roots = graph.objects.filter(
+    (object) => isRoot(graph, object) && !needed.has(object) && !isAnotherMoves(object, cluster.metadata.uid),
+  );
   const global = roots.filter(
     (object) => !object.metadata.namespace || (!isHere(object) && kindOf(object) === KIND.secret),
   );

@@ -30,6 +30,10 @@ export function moveTaskOf(manifest: MoveManifest): MoveTask {
   };
 }
 
+export function isSameMove(a: MoveTask, b: MoveTask): boolean {
+  return a.clusterName === b.clusterName && a.kubeconfigSecret === b.kubeconfigSecret;
+}
+
 export function brokersOf({ spec }: ClusterDefManifest): {
   brokerSecrets: string[];
   brokerConfigs: string[];

@@ -1,6 +1,7 @@
 import type { Tended } from '../../activities/pivot/cluster-def.ts';
 import type { ManagedObject } from '../../api/manifest.ts';
 import type { ClusterDefManifest, ClusterDefStatus } from '../../api/pivot/cluster-def.ts';
+import type { Ending } from '../../api/pivot/coordination.ts';
 import type { PivotState } from '../../api/pivot/names.ts';
 import type { Phase, Wait } from '../../api/status.ts';
 import { pivotTaskOf } from '../../rules/pivot/tasks.ts';
@@ -28,6 +29,38 @@ function isPivoted({ course }: State): boolean {
   return course?.ending?.phase === 'Completed';
 }
 
+function isRunning({ sight }: State): boolean {
+  return sight?.phase === 'Running' && sight.waits?.length === 0 && !sight.isChangeDue;
+}
+
+function isPivotDue(state: State, mover: Mover): boolean {
+  return asksToPivot(state) && !isPivoted(state) && !mover.outcome;
+}
+
+async function retire(keeper: Keeper<State>): Promise<void> {
+  const { ref } = keeper.state;
+  await attempt('Remove its Argo CD objects, without cascade', (a) => a.retireClusterDef(ref), {
+    irreversible: true,
+  });
+  await attempt('Lift our finalizer', (a) => a.releaseMover(ref));
+  keeper.observe({});
+}
+
+async function tend(keeper: Keeper<State>, mover: Mover, manifest: ClusterDefManifest): Promise<Tended> {
+  const { state } = keeper;
+  const pivoted = isPivoted(state) ? state.course?.move : undefined;
+  const request = { manifest, mayWrite: !mover.isHalted && mover.blocks.length === 0, pivoted };
+  const sight = await attempt('Deploy it, and look at the cluster', (a) => a.tendClusterDef(request), {
+    irreversible: true,
+  });
+  // A pivoted cluster that does not answer keeps its last known phase and versions.
+  state.sight = pivoted && !sight.phase ? { ...state.sight, waits: sight.waits } : sight;
+  state.unsettledSince = sight.waits.length > 0 ? (state.unsettledSince ?? Date.now()) : undefined;
+  const waitedMs = Date.now() - (state.unsettledSince ?? -Infinity);
+  keeper.wakeAt(Date.now() + Math.min(SETTLED_LOOK_MS, Math.max(SOONEST_LOOK_MS, waitedMs / 4)));
+  return sight;
+}
+
 async function takeTurn(keeper: Keeper<State>, mover: Mover): Promise<void> {
   const { state } = keeper;
   const kept = await mover.read();
@@ -37,34 +70,19 @@ async function takeTurn(keeper: Keeper<State>, mover: Mover): Promise<void> {
     state.sight = { phase, controlPlaneVersion, machineVersions };
   }
   if (mover.isOpen) return asksToPivot(state) ? undefined : mover.giveUp('pivotInfo.pivot was turned off.');
-  if (kept.isDeleting) {
-    await attempt('Remove its Argo CD objects, without cascade', (a) => a.retireClusterDef(state.ref), {
-      irreversible: true,
-    });
-    await attempt('Lift our finalizer', (a) => a.releaseMover(state.ref));
-    return void keeper.observe({});
-  }
+  if (kept.isDeleting) return retire(keeper);
   if (kept.problem) return;
 
   mover.takeRequest();
   const manifest = kept.manifest as ClusterDefManifest;
-  const request = {
-    manifest,
-    mayWrite: !mover.isHalted && mover.blocks.length === 0,
-    pivoted: isPivoted(state) ? state.course?.move : undefined,
-  };
-  const sight = await attempt('Deploy it, and look at the cluster', (a) => a.tendClusterDef(request), {
-    irreversible: true,
-  });
-  // A pivoted cluster that does not answer keeps its last known phase and versions.
-  state.sight = request.pivoted && !sight.phase ? { ...state.sight, waits: sight.waits } : sight;
-  state.unsettledSince = sight.waits.length > 0 ? (state.unsettledSince ?? Date.now()) : undefined;
-  const waitedMs = Date.now() - (state.unsettledSince ?? -Infinity);
-  keeper.wakeAt(Date.now() + Math.min(SETTLED_LOOK_MS, Math.max(SOONEST_LOOK_MS, waitedMs / 4)));
+  const { clusterNamespace } = await tend(keeper, mover, manifest);
+  if (isRunning(state) && isPivotDue(state, mover)) await mover.open(pivotTaskOf(manifest, clusterNamespace));
+}
 
-  const isReady = sight.phase === 'Running' && sight.waits.length === 0;
-  if (isReady && asksToPivot(state) && !isPivoted(state) && !mover.outcome)
-    await mover.open(pivotTaskOf(manifest, sight.clusterNamespace));
+/** A pivot that was undone counts only for as long as it is asked for. */
+function endingOf(state: State, mover: Mover): Ending | undefined {
+  if (isPivoted(state)) return state.course?.ending;
+  return asksToPivot(state) ? mover.outcome : undefined;
 }
 
 function workOf(state: State, mover: Mover): { workPhase: Phase; message?: string } {
@@ -73,10 +91,9 @@ function workOf(state: State, mover: Mover): { workPhase: Phase; message?: strin
   if (mover.isOpen || kept.isDeleting) return { workPhase: 'InProgress', message: course?.stop?.message };
   const failure = kept.problem ?? sight?.failure;
   if (failure) return { workPhase: 'Failed', message: failure };
-  const ending = isPivoted(state) ? course?.ending : asksToPivot(state) ? mover.outcome : undefined;
+  const ending = endingOf(state, mover);
   if (ending) return { workPhase: ending.phase, message: ending.message };
-  const isDone =
-    sight?.phase === 'Running' && sight.waits?.length === 0 && !sight.isChangeDue && !asksToPivot(state);
+  const isDone = isRunning(state) && !asksToPivot(state);
   return isDone
     ? { workPhase: 'Completed', message: 'The cluster is Running.' }
     : { workPhase: 'InProgress' };
@@ -84,8 +101,7 @@ function workOf(state: State, mover: Mover): { workPhase: Phase; message?: strin
 
 function waitsOf(state: State, mover: Mover): Wait[] {
   if (mover.isOpen) return mover.waits();
-  const isHeld =
-    state.sight?.isChangeDue === true || (asksToPivot(state) && !isPivoted(state) && !mover.outcome);
+  const isHeld = state.sight?.isChangeDue === true || isPivotDue(state, mover);
   return [...(isHeld ? mover.blocks : []), ...(state.sight?.waits ?? [])];
 }
 

@@ -1,7 +1,8 @@
+import type { Kept } from '../../activities/kept.ts';
 import type { ManagedObject } from '../../api/manifest.ts';
 import type { ClusterMove as Moved, MoveManifest } from '../../api/pivot/move.ts';
 import { isFinal } from '../../api/status.ts';
-import { moveTaskOf } from '../../rules/pivot/tasks.ts';
+import { isSameMove, moveTaskOf } from '../../rules/pivot/tasks.ts';
 import { attempt } from '../calls.ts';
 import { accept, refuse } from '../controls.ts';
 import type { Charge, Keeper } from '../keeper.ts';
@@ -14,10 +15,8 @@ interface State extends MoverState {
   applied?: MoveManifest;
 }
 
-async function takeTurn(keeper: Keeper<State>, mover: Mover): Promise<void> {
-  const { state } = keeper;
-  const kept = await mover.read(state.applied);
-  if (!kept || mover.isOpen) return;
+/** Whether what the object asks for now has had its move already. */
+function hasEnded(kept: Kept, mover: Mover): boolean {
   const {
     phase = 'New',
     message = '',
@@ -26,11 +25,25 @@ async function takeTurn(keeper: Keeper<State>, mover: Mover): Promise<void> {
   // A stray wake must not start a move that has ended, even one whose journal is gone.
   if (isFinal(phase) && observedGeneration === kept.generation && !mover.outcome)
     mover.end({ phase, message });
+  const { state } = mover;
+  const wasEditedUnderWay =
+    state.course &&
+    !kept.problem &&
+    !isSameMove(state.course.move, moveTaskOf(kept.manifest as MoveManifest));
+  if (wasEditedUnderWay) state.isAsked = true;
   mover.takeRequest();
-  // An annotation can be mended without a new generation, so the keeper stays for that.
-  if (kept.problem && !mover.outcome && !kept.isDeleting) return;
-  if (!mover.outcome && !kept.isDeleting) await mover.open(moveTaskOf(kept.manifest as MoveManifest));
-  if (!mover.outcome && !kept.isDeleting) return;
+  return mover.outcome !== undefined;
+}
+
+async function takeTurn(keeper: Keeper<State>, mover: Mover): Promise<void> {
+  const { state } = keeper;
+  const kept = await mover.read(state.applied);
+  if (!kept || mover.isOpen) return;
+  if (!kept.isDeleting && !hasEnded(kept, mover)) {
+    // An annotation can be mended without a new generation, so the keeper stays for that.
+    if (!kept.problem) await mover.open(moveTaskOf(kept.manifest as MoveManifest));
+    if (!mover.outcome) return;
+  }
   if (kept.driver) await attempt('Lift our finalizer', (a) => a.releaseMover(state.ref));
   if (kept.isDeleting) keeper.observe({});
   else keeper.end();

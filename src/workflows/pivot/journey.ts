@@ -1,5 +1,5 @@
 // Takes the steps of a table in order. Before the commit a failure undoes them, and after it a failure waits.
-import { condition } from '@temporalio/workflow';
+import { CancellationScope, condition } from '@temporalio/workflow';
 import type { Ending } from '../../api/pivot/coordination.ts';
 import { type Try, within } from '../deadline.ts';
 import type { Mover } from './mover.ts';
@@ -116,9 +116,12 @@ export async function travel(mover: Mover, legs: Leg[]): Promise<void> {
       });
   }
   const closed = { ...course, ending, occasion: mover.occasion };
-  await insist(
-    mover,
-    doing('Close the journal', (a) => a.closeMove(closed).then(() => '')),
-  );
-  mover.close(closed);
+  // A closed journal is no place for the next run to go on from.
+  await CancellationScope.nonCancellable(async () => {
+    await insist(
+      mover,
+      doing('Close the journal', (a) => a.closeMove(closed).then(() => '')),
+    );
+    mover.close(closed);
+  });
 }

@@ -75,7 +75,7 @@ export class Mover implements Mission {
     };
     return {
       side: { isIdle, stop },
-      isStopping: () => this.isBusy,
+      isStopping: () => this.isBusy && !this.awaitsApproval,
       pauseWords: PAUSE_WORDS,
       control: (name) => this.control(name),
       publishable: (status) => status,
@@ -104,8 +104,9 @@ export class Mover implements Mission {
     return this.state.paused || this.state.suspended;
   }
 
+  /** An approval is not such a wait: it does nothing, and may be given during a pause. */
   get isWaiting(): boolean {
-    return this.calls.waitingFor.length > 0;
+    return this.calls.waitingFor.length > 0 && !this.awaitsApproval;
   }
 
   get stepTimeout(): string | undefined {
@@ -129,13 +130,14 @@ export class Mover implements Mission {
   /** Reads the object, and keeps an open move going. A move outlives its object, as if that were being deleted. */
   async read(unstored?: PivotManifest): Promise<Kept | undefined> {
     const { state, keeper } = this;
-    const request = { ref: state.ref, knownUID: state.kept?.uid, unstored };
+    const request = { ref: state.ref, knownUID: state.kept?.uid, unstored, hasOpenMove: this.isOpen };
     const { course, blocks, ...reading } = await attempt('Read the object', (a) => a.surveyMover(request));
     const last =
       this.isOpen && state.kept ? { ...state.kept, manifest: state.manifest, isDeleting: true } : undefined;
     const kept = keeper.observe(reading.kept || !last ? reading : { kept: last });
     this.blocks = blocks;
-    if (kept?.first && !this.isOpen) {
+    if (course && !course.ending) this.begin(course);
+    else if (kept?.first && !this.isOpen) {
       state.course = course;
       state.outcome = course?.ending && { ...course.ending, occasion: course.occasion };
     }
@@ -161,7 +163,7 @@ export class Mover implements Mission {
         irreversible: true,
       });
       if (course.ending) return this.close(course);
-      Object.assign(state, { course, clock: { spentMs: 0 }, isApproved: false, failure: undefined });
+      this.begin(course);
       this.run();
     } catch (error) {
       if (!applicationFailureIn(error)?.nonRetryable) throw error;
@@ -218,6 +220,19 @@ export class Mover implements Mission {
     const { failure, ref } = this.state;
     const message = `cannot go on, and tries again at resume. ${failure}`;
     return failure === undefined ? [] : [{ object: refText(ref), reason: 'StepFailed', message }];
+  }
+
+  private begin(course: Course): void {
+    // It was cancelled while the reply to its opening was missing.
+    if (this.outcome?.phase === 'Cancelled')
+      course.stop ??= { phase: 'Cancelled', message: 'It was cancelled.' };
+    Object.assign(this.state, {
+      course,
+      outcome: undefined,
+      clock: { spentMs: 0 },
+      isApproved: false,
+      failure: undefined,
+    });
   }
 
   private control(name: Exclude<Control, 'pause'>): Promise<Verdict> | Verdict {

@@ -81,10 +81,13 @@ const stopsControllers = ({ move }: Course): boolean => move.stopControllers.len
 
 export const restartControllers = onlyIf(stopsControllers, restart('controllers'));
 
-const commit: Act = async (mission) => {
-  const said = await doing('Verify, and record the commit', (a, move) => a.commitMove(move))(mission);
-  mission.course.isCommitted = true;
-  return said;
+/** Objects can come and go until the commit, and the steps after it go by what it has taken. */
+const commit: Act = async ({ calls, course }) => {
+  const { census, message } = await calls.irreversible('Verify, and record the commit', (a) =>
+    a.commitMove(course.move),
+  );
+  Object.assign(course, { isCommitted: true, census: { ...course.census, ...census } });
+  return message;
 };
 
 /** From the pause to the point of no return. */

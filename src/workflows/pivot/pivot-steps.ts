@@ -26,6 +26,8 @@ const without =
   ({ course: { census } }) =>
     groups.every((group) => !census.groups[group]) && `The cluster has no ${what}.`;
 
+const nothingToLabel = without('hosts, pools or networks', ...GROUPS.slice(0, GROUPS.indexOf('rest')));
+
 const noneLeft =
   (what: string, part: Part): Skip =>
   ({ course: { census } }) =>
@@ -90,14 +92,7 @@ export const PIVOT_STEPS: Row<PivotState>[] = [
   },
   {
     name: 'ResourcesLabeled',
-    skip: without(
-      'hosts, pools or networks',
-      'hosts',
-      'bareMetalPools',
-      'byoHosts',
-      'byoHostPools',
-      'networks',
-    ),
+    skip: nothingToLabel,
     action: doing('Label hosts, pools and networks', (a, move) => a.labelObjects(move)),
     check: checkMove('ready'),
     deadline: '10m',
@@ -120,10 +115,10 @@ export const PIVOT_STEPS: Row<PivotState>[] = [
   },
   {
     name: 'ByoHostPausedAnConfigured',
-    skip: without('ByoHost', 'byoHosts'),
-    ...pausing('byoHosts'),
+    skip: without('ByoHost', 'byoHosts', 'byoMachines'),
+    ...pausing('byoMachines', 'byoHosts'),
     action: inOrder(
-      pause('byoHosts'),
+      pause('byoMachines', 'byoHosts'),
       awaiting("Prepare the agents' credentials", (a, move) => a.prepareAgents(move)),
     ),
     deadline: '10m',
@@ -142,14 +137,7 @@ export const PIVOT_STEPS: Row<PivotState>[] = [
   },
   {
     name: 'ResourcesUnlabeled',
-    skip: without(
-      'hosts, pools or networks',
-      'hosts',
-      'bareMetalPools',
-      'byoHosts',
-      'byoHostPools',
-      'networks',
-    ),
+    skip: nothingToLabel,
     action: doing('Remove our labels', (a, move) =>
       a.releaseCopies({ move, groups: GROUPS, marks: ['label'] }),
     ),
@@ -185,8 +173,8 @@ export const PIVOT_STEPS: Row<PivotState>[] = [
   },
   {
     name: 'ByoHostUnPaused',
-    skip: without('ByoHost', 'byoHosts'),
-    action: resume('byoHosts'),
+    skip: without('ByoHost', 'byoHosts', 'byoMachines'),
+    action: resume('byoHosts', 'byoMachines'),
     check: awaitTakeOver(KIND.byoHost),
     deadline: '10m',
   },

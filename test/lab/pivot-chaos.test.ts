@@ -1,0 +1,152 @@
+// `npm test` runs a seeded sample of these cases, and `npm run chaos` all of them.
+import fc from 'fast-check';
+import { PIVOT_STATES } from '../../src/api/pivot/names.ts';
+import { CASCADE } from '../../src/lab/pivot/argo-cd.ts';
+import { eventually } from '../support/eventually.ts';
+import { APPROVAL, IRONIC, isWrite, usePivotStage, works } from '../support/pivot.ts';
+
+const stage = usePivotStage({ crds: true, world: { isTargetReady: true } });
+const IS_FULL = process.env.THESEUS_CHAOS === 'all';
+const seed = Number(process.env.THESEUS_CHAOS_SEED ?? 5);
+const BEFORE_COMMIT = PIVOT_STATES.slice(0, PIVOT_STATES.indexOf('ResourcesPivoted'));
+
+function sample(states, count, always = []) {
+  if (IS_FULL) return states;
+  const [drawn] = fc.sample(fc.subarray([...states], { minLength: count, maxLength: count }), {
+    seed,
+    numRuns: 1,
+  });
+  return states.filter((state) => [...drawn, ...always].includes(state));
+}
+
+function publishedBy({ url, body }) {
+  return url.includes('/clusterdefs/paris/status') ? JSON.parse(body).status.steps?.at(-1)?.name : undefined;
+}
+
+/** All that a pivot leaves in either cluster, without what differs from one namespace to the next. */
+async function outcomeOf(site, { steps }) {
+  const { source, target, namespace } = site;
+  const ours = (objects) =>
+    objects.map(({ metadata }) => metadata.name).filter((name) => name.includes(`${namespace}-`));
+  const ironic = await source.find('Deployment', IRONIC);
+  const outcome = {
+    source: await site.snapshot(source),
+    target: await site.snapshot(target),
+    steps: steps.map(({ name, result }) => `${name} ${result}`),
+    kanod: await Promise.all(
+      ['Kanod', 'ConfigMap', 'Deployment'].map(async (kind) =>
+        (await target.list(kind, `${namespace}-kanod`)).map(({ spec }) => spec?.ironic ?? kind),
+      ),
+    ),
+    rest: await Promise.all(
+      ['Application', 'AppProject', 'Secret', 'ConfigMap'].map(async (kind) =>
+        ours(await source.list(kind)).map((name) => name.replace(/-[0-9a-f]{8}$/, '')),
+      ),
+    ),
+    ironic: [ironic.spec.replicas, Object.keys(ironic.metadata.annotations)],
+  };
+  const text = JSON.stringify(outcome, (key, value) => (key === 'data' ? Object.keys(value) : value));
+  return JSON.parse(text.replaceAll(namespace, 'NAMESPACE'));
+}
+
+async function pivoted(site, { actor, before }) {
+  const status = await works(actor, 'Completed');
+  await site.hasPivoted(before);
+  return outcomeOf(site, status);
+}
+
+let clean;
+
+test('a clean run takes every step', async () => {
+  const site = await stage.site();
+  const cluster = await site.deployed();
+  await cluster.pivot();
+  clean = await pivoted(site, cluster);
+  expect(clean.steps).toEqual(PIVOT_STATES.map((state) => `${state} Done`));
+});
+
+// The writes that follow NetworkPaused are those of the copy, the commit and the deletion.
+test.each(sample(PIVOT_STATES, 2, ['NetworkPaused']))(
+  'a worker that is killed in the state %s changes nothing of the outcome',
+  async (state) => {
+    const site = await stage.site();
+    const cluster = await site.deployed();
+    const [lateness] = fc.sample(fc.nat(state === 'NetworkPaused' ? 120 : 3), {
+      seed: seed + PIVOT_STATES.indexOf(state),
+      numRuns: 1,
+    });
+    // It dies between a write and its reply: the write of the state itself, or one of the next few.
+    let [left, isKilled] = [undefined, false];
+    const intercept = (seen) => {
+      const published = publishedBy(seen);
+      if (published === state) left = state === 'ClusterPivoted' ? 0 : lateness;
+      if (left === undefined || !isWrite(seen)) return;
+      // The state ends when the next is published, so that write must not take effect.
+      const isOver = published !== undefined && published !== state;
+      if (!isOver && left-- > 0) return;
+      for (const proxy of Object.values(stage.proxies)) proxy.intercept = undefined;
+      const kill = () => stage.worker.stop('SIGKILL').then(() => (isKilled = true));
+      if (isOver) return kill().then(() => 503);
+      seen.losesReply = kill;
+    };
+    for (const proxy of Object.values(stage.proxies)) proxy.intercept = intercept;
+    await cluster.pivot();
+    await eventually(() => expect(isKilled).toBe(true));
+    await stage.startWorker();
+    expect(await pivoted(site, cluster)).toEqual(clean);
+  },
+);
+
+test.each([...sample(BEFORE_COMMIT, 2, ['ArgoAppDeleted']), 'Approval'])(
+  'undo in the state %s restores the source',
+  async (state) => {
+    const site = await stage.site();
+    const { source, target, namespace } = site;
+    const { actor, before, pivot } = await site.deployed({
+      annotations: state === 'Approval' ? APPROVAL : {},
+    });
+    await source.patch('Application', site.application, { metadata: { finalizers: [CASCADE] } });
+    const application = await site.savedApplication();
+    let undoneIn;
+    stage.proxies.source.intercept = async (seen) => {
+      if (publishedBy(seen) !== state) return;
+      stage.proxies.source.intercept = undefined;
+      await actor.handle.signal('undo');
+      undoneIn = state;
+    };
+    await pivot();
+    if (state === 'Approval') {
+      await actor.waitsFor('Approval');
+      expect(await actor.signal('undo')).toMatchObject({ accepted: true });
+    }
+    expect(await works(actor, 'Cancelled')).toMatchObject({
+      pivotstatus: 'NotPivoted',
+      message: 'It was undone. The source is as it was.',
+    });
+    expect(undoneIn ?? 'Approval').toBe(state);
+    await site.isRestored(before);
+    expect(await site.savedApplication()).toEqual(application);
+    expect(await target.list('Deployment', `${namespace}-kanod`)).toEqual([]);
+    expect(await target.list('Kanod', `${namespace}-kanod`)).toEqual([]);
+    expect((await source.find('Deployment', IRONIC)).spec.replicas).toBe(1);
+  },
+);
+
+test('a move whose writes lose their replies ends as a clean one does', async () => {
+  const site = await stage.site();
+  await site.cluster();
+  const before = await site.snapshot();
+  const distinct = new Set();
+  let lost = 0;
+  const intercept = (seen) => {
+    const write = `${seen.method} ${seen.url} ${seen.body.replace(/"(resourceVersion|time)":"[^"]*"/g, '')}`;
+    if (!isWrite(seen) || /events|clustermoves|theseus-system.*site/.test(seen.url) || distinct.has(write))
+      return;
+    distinct.add(write);
+    if (IS_FULL || distinct.size % 9 === seed % 9) seen.losesReply = () => lost++;
+  };
+  for (const proxy of Object.values(stage.proxies)) proxy.intercept = intercept;
+  await (await stage.start(site.move())).ends('Completed', 500_000);
+  expect(lost).toBeGreaterThan(IS_FULL ? 60 : 6);
+  await site.hasMoved(before);
+});
