@@ -25,6 +25,8 @@ import { Turns } from './turns.ts';
 
 const MOST_WAITS = 30;
 const LONGEST_BACKOFF_MS = 15_000;
+/** A worker that starts replays all its keepers at once. With long histories, each would time out and be replayed again. */
+const MOST_EVENTS_AT_REST = 100;
 
 /** It is carried through continue-as-new, so no list in it grows with the fleet. */
 export interface KeeperState extends Answers {
@@ -221,7 +223,7 @@ export class Keeper<State extends KeeperState = KeeperState> {
     );
     // A run can be cancelled only once, and the request does not carry over to the next.
     const mustMoveOn = (): boolean =>
-      ((isHeard && state.ref.kind !== 'ClusterMove') || workflowInfo().continueAsNewSuggested) &&
+      ((isHeard && state.ref.kind !== 'ClusterMove') || this.hasLongHistory()) &&
       isHeard === isCancelled &&
       allHandlersFinished();
 
@@ -255,6 +257,17 @@ export class Keeper<State extends KeeperState = KeeperState> {
     state.published = this.charge.publishable({ waitingFor: [], ...status });
     this.publications?.assume({ ...manifest, status: state.published } as KeptObject);
     this.standing?.recall(status.waitingFor ?? []);
+  }
+
+  private hasLongHistory(): boolean {
+    const { continueAsNewSuggested, historyLength } = workflowInfo();
+    const isAtRest = (): boolean =>
+      !this.ending &&
+      !this.isWoken &&
+      this.charge.side?.isIdle() !== false &&
+      this.publications?.isIdle === true &&
+      isFinal(workPhase(this.object()));
+    return continueAsNewSuggested || (historyLength > MOST_EVENTS_AT_REST && isAtRest());
   }
 
   private async moveOn(publications: Outbox<KeptObject>): Promise<void> {
