@@ -24,6 +24,7 @@ import { awaitSuccessor, noteSuccessorOwed } from './nodes/successor.ts';
 import * as termination from './nodes/termination.ts';
 import { awaitDetachment } from './nodes/volumes.ts';
 import * as pivot from './pivot/index.ts';
+import * as releases from './releases/index.ts';
 import { applyKept, checkApplicable, deleteKept, storePassive } from './requests.ts';
 import type { Services } from './scope.ts';
 
@@ -41,6 +42,7 @@ const definitions = {
   ...removal,
   ...writes,
   ...pivot,
+  ...releases,
   checkApplicable,
   storePassive,
   applyKept,

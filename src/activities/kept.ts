@@ -4,6 +4,7 @@ import { isPivot, KEPT_KINDS, type ObjectRef, POOL_KINDS, refOf, refText } from 
 import { FINALIZER } from '../api/machines/names.ts';
 import type { KeptManifest, KeptObject } from '../api/manifest.ts';
 import { PIVOT_FINALIZER } from '../api/pivot/names.ts';
+import { RELEASE_FINALIZER } from '../api/releases/names.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { retryOnConflict, unless } from '../kube/errors.ts';
 import { controllerOf } from '../rules/machines/machine.ts';
@@ -62,6 +63,7 @@ export async function ownerOf(
 }
 
 function finalizerOf(ref: Pick<ObjectRef, 'kind'>): string {
+  if (ref.kind === 'Application') return RELEASE_FINALIZER;
   return isPivot(ref) ? PIVOT_FINALIZER : FINALIZER;
 }
 

@@ -1,8 +1,8 @@
 // What `get` needs from the cluster.
 import { actorId } from '../api/ids.ts';
-import { isKept, type Kind, KIND_NAMES, type ObjectRef, refOf, refText } from '../api/kinds.ts';
+import { isKept, isOwned, type Kind, KIND_NAMES, type ObjectRef, refOf, refText } from '../api/kinds.ts';
 import type { ObjectMeta } from '../api/kubernetes.ts';
-import type { ManagedObject, PassiveObject } from '../api/manifest.ts';
+import type { ManagedObject, ShownObject } from '../api/manifest.ts';
 import { QUERY } from '../api/messages.ts';
 import { SELECTION_LABEL } from '../api/metadata.ts';
 import type { NodeReplacement } from '../api/nodes/replacement.ts';
@@ -21,7 +21,7 @@ import { readGate } from './nodes/gate-store.ts';
 import { listRecords, readNodes, type StoredRecord } from './nodes/record-store.ts';
 
 export interface Found {
-  object: ManagedObject | PassiveObject;
+  object: ShownObject;
   /** Where to follow it, if this installation drives it. */
   workflowId?: string;
 }
@@ -101,7 +101,7 @@ export async function findObjects(
   scope: Scope,
   { kind, namespace, name }: Partial<ObjectRef>,
 ): Promise<Listing> {
-  const kinds = kind ? [kind] : KIND_NAMES;
+  const kinds = kind ? [kind] : KIND_NAMES.filter((each) => !isOwned({ kind: each }));
   const isWanted = (ref: ObjectRef): boolean =>
     kinds.includes(ref.kind) &&
     ref.name === (name ?? ref.name) &&

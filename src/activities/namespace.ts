@@ -31,3 +31,8 @@ export async function createOurs(
 export function createConfigMap(kube: KubeClient, name: string, data: object, labels = {}): Promise<void> {
   return createOurs(kube, CONFIG_MAPS, { name, labels }, { data });
 }
+
+export async function ensureNamespace(kube: KubeClient, name: string): Promise<void> {
+  if (!(await kube.find(NAMESPACES, { name })))
+    await unless(kube.create(NAMESPACES, {}, { metadata: { name } }), 409);
+}

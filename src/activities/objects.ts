@@ -99,6 +99,9 @@ export function storeObject(
     const metadata = { ...manifest.metadata, ...atBirth };
     if (!stored) return kube.create(resource, { namespace: ref.namespace }, { ...manifest, metadata });
     const patch = changeTo(stored, manifest);
+    // To Helm, a null among the values takes a default away.
+    if (manifest.kind === 'Application' && (patch ?? canonical(stored.spec) !== canonical(manifest.spec)))
+      return kube.replace(resource, ref, { ...withPatch(stored, patch ?? {}), spec: manifest.spec });
     return patch ? kube.patch(resource, ref, patch) : stored;
   };
   return retryOnConflict(write).catch((error: unknown) => {

@@ -10,6 +10,7 @@ import { checkClass, checkPool } from './machines/requests.ts';
 import { courseOf } from './nodes/opening.ts';
 import { isOurs, requireOurs, resourceOf, storeObject } from './objects.ts';
 import { checkMover, forgetMove } from './pivot/requests.ts';
+import { checkApplication } from './releases/requests.ts';
 import type { Scope } from './scope.ts';
 
 /** Throws the refusal that applying the manifest would meet. Returns what a person should know of it otherwise. */
@@ -17,8 +18,10 @@ export async function checkApplicable(
   scope: Scope,
   { manifest, again }: { manifest: Named<Manifest>; again: boolean },
 ): Promise<string | void> {
-  if (manifest.kind === 'RolloutBlock') return requireOurs(scope, manifest.kind);
+  if (manifest.kind === 'RolloutBlock' || manifest.kind === 'Cluster')
+    return requireOurs(scope, manifest.kind);
   if (manifest.kind === 'MachineClass') return checkClass(scope, manifest);
+  if (manifest.kind === 'Application') return checkApplication(scope, manifest);
   if (isPivot(manifest)) return checkMover(scope, manifest);
   if (isKept(manifest)) return checkPool(scope, manifest);
   const rollout = refOf(manifest);

@@ -7,6 +7,8 @@ import type { Block } from '../rules/blocks.ts';
 import type { Turn } from '../rules/nodes/eviction-pass.ts';
 import type { ReadClass } from './machines/classes.ts';
 import type { Target } from './machines/target.ts';
+import type { Members } from './members.ts';
+import type { Charts } from './releases/charts.ts';
 import type { Watches } from './watches.ts';
 
 /** What the activities of one worker share. */
@@ -23,6 +25,13 @@ export interface Services {
   waiting: Set<AbortSignal>;
   /** The blocks that apply in a namespace, as the bridge has them while its watch is in order. */
   watchedBlocks?: (namespace: string) => Block[] | undefined;
+  members: Members;
+  releases: {
+    charts: Charts;
+    /** Where charts may write, beside their own namespace. */
+    chartNamespaces: string[];
+    prometheusUrl?: string;
+  };
   machines: {
     target: Target;
     /** What the URL of a Webhook provider must start with. */

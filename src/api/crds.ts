@@ -1,7 +1,16 @@
 // CRDs and JSON Schemas, generated from the zod schemas.
 import { z } from 'zod';
 import { blockSpecSchema, blockStatusSchema } from './blocks.ts';
-import { crdName, isKept, type Kind, KINDS, MACHINE_KINDS, PIVOT_KINDS } from './kinds.ts';
+import {
+  type AppliedKind,
+  crdName,
+  isKept,
+  type Kind,
+  KINDS,
+  MACHINE_KINDS,
+  PIVOT_KINDS,
+  RELEASE_KINDS,
+} from './kinds.ts';
 import { classShape } from './machines/class.ts';
 import { machineSpecSchema, machineStatusSchema } from './machines/machine.ts';
 import {
@@ -11,11 +20,23 @@ import {
   setStatusSchema,
 } from './machines/pools.ts';
 import { SCHEMAS } from './manifest.ts';
+import { memberSpecSchema, memberStatusSchema } from './members.ts';
 import { MANAGED_BY } from './metadata.ts';
 import { nodeReplacementSpecSchema, replacementStatusSchema } from './nodes/replacement.ts';
 import { rolloutSpecSchema, rolloutStatusSchema } from './nodes/rollout.ts';
 import { clusterDefSpecSchema, clusterDefStatusSchema } from './pivot/cluster-def.ts';
 import { moveSpecSchema, moveStatusSchema } from './pivot/move.ts';
+import { applicationSpecSchema, applicationStatusSchema } from './releases/application.ts';
+import {
+  capacitySpecSchema,
+  capacityStatusSchema,
+  installationSpecSchema,
+  installationStatusSchema,
+  releaseSpecSchema,
+  releaseStatusSchema,
+  trafficSpecSchema,
+  trafficStatusSchema,
+} from './releases/owned.ts';
 
 type Column = [name: string, type: string, jsonPath: string, priority?: number];
 type JsonSchema = z.core.JSONSchema.JSONSchema;
@@ -28,11 +49,20 @@ const WAITING: Column = ['Waiting for', 'string', '.status.waitingFor[0].reason'
 const READY: Column = ['Ready', 'integer', '.status.readyReplicas'];
 const DESIRED: Column = ['Desired', 'integer', '.spec.replicas'];
 
+const condition = (type: string): Column => [
+  type,
+  'string',
+  `.status.conditions[?(@.type=="${type}")].status`,
+];
+const TARGET_COLUMNS = [condition('Operational'), condition('Ready'), AGE];
+
 interface Definition {
   /** What stands beside the metadata. */
   body: z.ZodRawShape;
   status?: z.ZodObject;
   isScalable?: true;
+  /** Rules in CEL, for the whole object. */
+  validations?: { rule: string; message: string }[];
   columns: Column[];
 }
 
@@ -124,6 +154,49 @@ const DEFINITIONS: Record<Kind, Definition> = {
       WAITING,
     ],
   },
+  Application: {
+    body: { spec: applicationSpecSchema },
+    status: applicationStatusSchema,
+    columns: [
+      ['Release', 'string', '.status.release.name'],
+      ['Step', 'string', '.status.release.stepName'],
+      PHASE,
+      AGE,
+      WAITING,
+    ],
+  },
+  Release: {
+    body: { spec: releaseSpecSchema },
+    status: releaseStatusSchema,
+    validations: [
+      {
+        rule: 'self.spec.environment == oldSelf.spec.environment',
+        message: 'spec.environment cannot change. Change the Application',
+      },
+    ],
+    columns: [
+      ['Target', 'integer', '.spec.targetStep'],
+      ['Achieved', 'string', '.status.achievedStep.name'],
+      condition('Complete'),
+      AGE,
+    ],
+  },
+  InstallationTarget: {
+    body: { spec: installationSpecSchema },
+    status: installationStatusSchema,
+    columns: TARGET_COLUMNS,
+  },
+  CapacityTarget: {
+    body: { spec: capacitySpecSchema },
+    status: capacityStatusSchema,
+    columns: TARGET_COLUMNS,
+  },
+  TrafficTarget: { body: { spec: trafficSpecSchema }, status: trafficStatusSchema, columns: TARGET_COLUMNS },
+  Cluster: {
+    body: { spec: memberSpecSchema },
+    status: memberStatusSchema,
+    columns: [['Region', 'string', '.spec.region'], ['In service', 'boolean', '.status.inService'], AGE],
+  },
 };
 
 export function statusFieldsOf(kind: Kind): string[] {
@@ -135,6 +208,7 @@ export const JOB_KINDS = new Map<string, Kind[]>([
   ['nodes', ['NodeRollout', 'NodeReplacement', 'RolloutBlock']],
   ['machines', [...MACHINE_KINDS, 'RolloutBlock']],
   ['pivot', [...PIVOT_KINDS, 'RolloutBlock']],
+  ['releases', [...RELEASE_KINDS, 'RolloutBlock']],
 ]);
 
 /**
@@ -144,6 +218,8 @@ export const JOB_KINDS = new Map<string, Kind[]>([
  */
 function structural(schema: JsonSchema, keepsUnknown: boolean): object {
   const { description, properties, items, additionalProperties, anyOf, required, enum: values } = schema;
+  const [only, another] = anyOf?.filter((option) => option.type !== 'null') ?? [];
+  if (only && !another) return structural({ description, ...only }, keepsUnknown);
   // Whether null is taken is decided by `keepsUnknown`.
   const type = [schema.type].flat().find((each) => each !== 'null');
   const within = (part: unknown): object => ({
@@ -169,7 +245,7 @@ function structural(schema: JsonSchema, keepsUnknown: boolean): object {
 
 export function crdOf(kind: Kind): object {
   const { group, version, plural, shortNames, namespaced } = KINDS[kind];
-  const { body, status, isScalable, columns } = DEFINITIONS[kind];
+  const { body, status, isScalable, columns, validations } = DEFINITIONS[kind];
   const { required, properties: parts = {} } = z.toJSONSchema(z.object(body), { io: 'input' });
   const startsAsNew = status && 'phase' in status.shape && !isKept({ kind });
   const properties = {
@@ -189,7 +265,9 @@ export function crdOf(kind: Kind): object {
     name: version,
     served: true,
     storage: true,
-    schema: { openAPIV3Schema: { type: 'object', required, properties } },
+    schema: {
+      openAPIV3Schema: { type: 'object', required, properties, 'x-kubernetes-validations': validations },
+    },
     subresources: status && { status: {}, scale },
     additionalPrinterColumns: columns.map(([name, type, jsonPath, priority]) => ({
       name,
@@ -212,7 +290,7 @@ export function crdOf(kind: Kind): object {
 }
 
 /** For editors. */
-export function jsonSchemaOf(kind: Kind): object {
+export function jsonSchemaOf(kind: AppliedKind): object {
   const schema = z.toJSONSchema(SCHEMAS[kind], { io: 'input', target: 'draft-7' });
   return {
     title: kind,

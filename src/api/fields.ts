@@ -56,3 +56,13 @@ export const count = z.int32().min(0, 'must be 0 or more');
 export const durationSchema = z
   .string({ error: DURATION_HINT })
   .refine((text) => parseDuration(text) !== undefined, DURATION_HINT);
+
+const WAVE = ' *[A-Za-z0-9][\\w.-]*( *, *[A-Za-z0-9][\\w.-]*)* *';
+
+export const wavesSchema = z
+  .string()
+  .max(2000, { abort: true })
+  .regex(
+    new RegExp(`^${WAVE}(;${WAVE})*$`),
+    'must list waves with ";" between them, each a number or clusters and regions, such as "staging; eu-west, eu-north; 2"',
+  );

@@ -9,16 +9,12 @@ export interface KindInfo {
 const NAVARCHOS = { group: 'navarchos.pusher.com', version: 'v1alpha1', namespaced: false } as const;
 const GARDENER = { group: 'machine.sapcloud.io', version: 'v1alpha1', namespaced: true } as const;
 
+const SHIPPER = { group: 'shipper.booking.com', version: 'v1alpha1', namespaced: true } as const;
+
 export const KINDS = {
   NodeRollout: { ...NAVARCHOS, plural: 'noderollouts', shortNames: ['nroll', 'nrolls', 'nr', 'nrs'] },
   NodeReplacement: { ...NAVARCHOS, plural: 'nodereplacements', shortNames: ['nrep', 'nreps', 'nrp', 'nrps'] },
-  RolloutBlock: {
-    group: 'shipper.booking.com',
-    version: 'v1alpha1',
-    plural: 'rolloutblocks',
-    shortNames: ['rb'],
-    namespaced: true,
-  },
+  RolloutBlock: { ...SHIPPER, plural: 'rolloutblocks', shortNames: ['rb'] },
   MachineDeployment: { ...GARDENER, plural: 'machinedeployments', shortNames: ['mcd'] },
   MachineSet: { ...GARDENER, plural: 'machinesets', shortNames: ['mcs'] },
   Machine: { ...GARDENER, plural: 'machines', shortNames: ['mc'] },
@@ -37,6 +33,12 @@ export const KINDS = {
     shortNames: [],
     namespaced: true,
   },
+  Application: { ...SHIPPER, plural: 'applications', shortNames: ['app'] },
+  Release: { ...SHIPPER, plural: 'releases', shortNames: ['rel'] },
+  InstallationTarget: { ...SHIPPER, plural: 'installationtargets', shortNames: ['it'] },
+  CapacityTarget: { ...SHIPPER, plural: 'capacitytargets', shortNames: ['ct'] },
+  TrafficTarget: { ...SHIPPER, plural: 'traffictargets', shortNames: ['tt'] },
+  Cluster: { ...SHIPPER, plural: 'clusters', shortNames: [], namespaced: false },
 } as const satisfies Record<string, KindInfo>;
 
 export type Kind = keyof typeof KINDS;
@@ -50,13 +52,19 @@ export const PIVOT_KINDS = ['ClusterDef', 'ClusterMove'] as const;
 export type PivotKind = (typeof PIVOT_KINDS)[number];
 
 /** The actor of one of these that has no owner is a keeper. Only a ClusterMove's ends before its object does. */
-export const KEPT_KINDS = [...POOL_KINDS, ...PIVOT_KINDS] as const;
+export const KEPT_KINDS = [...POOL_KINDS, ...PIVOT_KINDS, 'Application'] as const;
 export type KeptKind = (typeof KEPT_KINDS)[number];
 
 /** These have no progress of their own: they are stored, and other kinds read them. */
-const PASSIVE_KINDS = ['RolloutBlock', 'MachineClass'] as const;
+const PASSIVE_KINDS = ['RolloutBlock', 'MachineClass', 'Cluster'] as const;
 export type PassiveKind = (typeof PASSIVE_KINDS)[number];
 
+/** A keeper makes these. They are never applied, and have no workflow. */
+export const OWNED_KINDS = ['Release', 'InstallationTarget', 'CapacityTarget', 'TrafficTarget'] as const;
+export type OwnedKind = (typeof OWNED_KINDS)[number];
+export type AppliedKind = Exclude<Kind, OwnedKind>;
+
+export const RELEASE_KINDS = ['Application', ...OWNED_KINDS, 'Cluster'] as const;
 export const MACHINE_KINDS = [...POOL_KINDS, 'MachineClass'] as const;
 
 export function isKept<T extends { kind: Kind }>(object: T): object is T & { kind: KeptKind } {
@@ -65,6 +73,10 @@ export function isKept<T extends { kind: Kind }>(object: T): object is T & { kin
 
 export function isPivot<T extends { kind: Kind }>(object: T): object is T & { kind: PivotKind } {
   return PIVOT_KINDS.some((kind) => kind === object.kind);
+}
+
+export function isOwned<T extends { kind: Kind }>(object: T): object is T & { kind: OwnedKind } {
+  return OWNED_KINDS.some((kind) => kind === object.kind);
 }
 
 export function isPassive<T extends { kind: Kind }>(object: T): object is T & { kind: PassiveKind } {

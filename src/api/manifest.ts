@@ -3,8 +3,9 @@ import { blockSchema, type RolloutBlock } from './blocks.ts';
 import { suggest } from './fields.ts';
 import {
   apiVersionOf,
+  type AppliedKind,
+  isOwned,
   type KeptKind,
-  type Kind,
   KIND_NAMES,
   KINDS,
   type PivotKind,
@@ -14,12 +15,15 @@ import { classSchema, type MachineClass } from './machines/class.ts';
 import { type Machine, machineSchema } from './machines/machine.ts';
 import { deploymentSchema, type MachineDeployment, type MachineSet, setSchema } from './machines/pools.ts';
 import { isMapping } from './mapping.ts';
+import { type MemberCluster, memberSchema } from './members.ts';
 import type { Named } from './metadata.ts';
 import { type NodeReplacement, replacementSchema } from './nodes/replacement.ts';
 import { type NodeRollout, rolloutSchema } from './nodes/rollout.ts';
 import { type ClusterDef, clusterDefSchema } from './pivot/cluster-def.ts';
 import { type ClusterMove, moveSchema } from './pivot/move.ts';
 import { type Checked, check } from './problems.ts';
+import { type Application, applicationSchema } from './releases/application.ts';
+import type { OwnedObject } from './releases/owned.ts';
 
 export const SCHEMAS = {
   NodeRollout: rolloutSchema,
@@ -31,9 +35,11 @@ export const SCHEMAS = {
   MachineClass: classSchema,
   ClusterDef: clusterDefSchema,
   ClusterMove: moveSchema,
-} satisfies Record<Kind, z.ZodType>;
+  Application: applicationSchema,
+  Cluster: memberSchema,
+} satisfies Record<AppliedKind, z.ZodType>;
 
-export type Manifest<K extends Kind = Kind> = z.infer<(typeof SCHEMAS)[K]>;
+export type Manifest<K extends AppliedKind = AppliedKind> = z.infer<(typeof SCHEMAS)[K]>;
 /** An object that a workflow drives to an end. */
 export type DrivenObject = NodeRollout | NodeReplacement;
 export type KeptManifest = Named<Manifest<KeptKind>>;
@@ -42,23 +48,31 @@ export type PivotManifest = Named<Manifest<PivotKind>>;
 export type PoolObject = MachineDeployment | MachineSet | Machine;
 export type PivotObject = ClusterDef | ClusterMove;
 /** For these, the phase of the work says how the latest change stands. */
-export type KeptObject = PoolObject | PivotObject;
+export type KeptObject = PoolObject | PivotObject | Application;
 export type ManagedObject = DrivenObject | KeptObject;
-export type PassiveObject = RolloutBlock | MachineClass;
+export type PassiveObject = RolloutBlock | MachineClass | MemberCluster;
+export type ShownObject = ManagedObject | PassiveObject | OwnedObject;
 
 /** A manifest travels in every run's first event, where Temporal warns at 512 KiB. */
 export const LARGEST_MANIFEST_BYTES = 256 * 1024;
 
-function identify({ apiVersion, kind }: Record<string, unknown>): Checked<Kind> {
-  const refuse = (field: string, message: string): Checked<Kind> => ({
+function identify({ apiVersion, kind }: Record<string, unknown>): Checked<AppliedKind> {
+  const refuse = (field: string, message: string): Checked<AppliedKind> => ({
     problems: [{ path: [field], message }],
   });
   if (typeof kind !== 'string') return refuse('kind', `is missing. ${suggest('', KIND_NAMES)}`);
   const known = KIND_NAMES.find((name) => name === kind);
-  if (known) {
-    return apiVersion === apiVersionOf(known)
-      ? { value: known }
-      : refuse('apiVersion', `must be ${apiVersionOf(known)} for a ${known}`);
+  // Argo CD has Applications too, and Cluster API has Clusters.
+  const isNamesake =
+    (kind === 'Application' || kind === 'Cluster') &&
+    /^(argoproj\.io|cluster\.\S+)\//.test(String(apiVersion));
+  if (known && !isNamesake) {
+    const ref = { kind: known };
+    if (apiVersion !== apiVersionOf(known))
+      return refuse('apiVersion', `must be ${apiVersionOf(known)} for a ${known}`);
+    return isOwned(ref)
+      ? refuse('kind', `${known} is made by an Application. Apply that instead`)
+      : { value: known as AppliedKind };
   }
   const isOurGroup = KIND_NAMES.some(
     (name) => typeof apiVersion === 'string' && apiVersion.startsWith(`${KINDS[name].group}/`),

@@ -85,6 +85,10 @@ export const metadataSchema = metadataFields({
   [KEEP_ANNOTATION]: BOOLEAN,
 }).transform(desired);
 
+export function clusterMetadata(known: Annotations = {}): z.ZodType<Metadata> {
+  return metadataFields(known).transform(desired);
+}
+
 export function namespacedMetadata(known: Annotations = {}): z.ZodType<Metadata> {
   return metadataFields(known).transform((given): Metadata => ({
     ...desired(given),

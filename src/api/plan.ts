@@ -18,6 +18,8 @@ export const BLOCKER_REASONS = [
   'KindNotServed',
   'ProviderMissing',
   'NameTaken',
+  'ChartUnusable',
+  'NoClusters',
 ] as const;
 
 /** Each is a wait that can end by itself, or a loss that the manifest asks for. */
@@ -58,6 +60,7 @@ export const WARNING_REASONS = [
   'KeptInTarget',
   'NotInspected',
   'ToBeInstalled',
+  'ClusterUnreachable',
 ] as const;
 
 export type FindingReason = (typeof BLOCKER_REASONS)[number] | (typeof WARNING_REASONS)[number];
@@ -103,6 +106,23 @@ export interface PlannedObject {
   action: 'Move' | 'Copy';
 }
 
+/** An object of a chart. `Drop`: it goes with the last Release that has it. */
+export interface PlannedChange {
+  object: string;
+  action: 'Add' | 'Change' | 'Drop';
+  fields: string[];
+}
+
+export interface PlannedRelease {
+  name: string;
+  incumbent?: string;
+  waves: string[][];
+  /** The numbers are for each cluster. */
+  steps: ({ name: string } & Record<'contender' | 'incumbent', { replicas: number; serving: number }>)[];
+  changes: PlannedChange[];
+  changesCount: number;
+}
+
 export interface Plan {
   /** As `noderollout/kernel`. */
   object: string;
@@ -125,6 +145,7 @@ export interface Plan {
   /** For a move: each owner before its dependants. */
   objects?: PlannedObject[];
   objectsCount?: number;
+  release?: PlannedRelease;
 }
 
 export function emptyPlan(object: string, course: Plan['course'], message: string): Plan {

@@ -129,6 +129,18 @@ export class KubeClient {
     return this.call({ ...call, method: 'PATCH', body, contentType: 'application/merge-patch+json' });
   }
 
+  /** Unlike a merge patch, it can store a null. It fails unless the object's resourceVersion is current. */
+  replace<T>(resource: Resource<T>, place: Place, body: object): Promise<T> {
+    const call = this.describe('update', resource, place, { fieldManager: FIELD_MANAGER });
+    return this.call({ ...call, method: 'PUT', body });
+  }
+
+  /** Server-side apply. It takes the fields in `body` from whoever has them. */
+  apply<T>(resource: Resource<T>, place: Place, body: object): Promise<T> {
+    const call = this.describe('patch', resource, place, { fieldManager: FIELD_MANAGER, force: 'true' });
+    return this.call({ ...call, method: 'PATCH', body, contentType: 'application/apply-patch+yaml' });
+  }
+
   /** An object that is already gone counts as deleted. */
   async delete(resource: Resource<unknown>, place: Place, options: object = {}): Promise<void> {
     await unless(

@@ -75,7 +75,9 @@ function becomes(pod: RawPod, phase: string, isReady: boolean, afterMs: number):
       { type: 'PodScheduled', status: 'True', lastTransitionTime },
       { type: 'Ready', status: isReady ? 'True' : 'False', lastTransitionTime },
     ];
-    const patch = { metadata: { uid }, status: { phase, conditions } };
+    // Only a pod with an address becomes an endpoint.
+    const podIP = `10.${[0, 2, 4].map((at) => parseInt(uid.slice(at, at + 2), 16)).join('.')}`;
+    const patch = { metadata: { uid }, status: { phase, conditions, podIP, podIPs: [{ ip: podIP }] } };
     return kube.patch(PODS, { namespace, name, subresource: 'status' }, patch);
   };
   return { name: `${phase}/${isReady}/${afterMs}`, afterMs, make };

@@ -16,6 +16,10 @@ const WARNINGS: WaitReason[] = [
   'StepFailed',
   'InputMissing',
   'NameTaken',
+  'InstallFailed',
+  'DeploymentStuck',
+  'PodsNotInEndpoints',
+  'CheckUnavailable',
   'Forbidden',
   'PodHasNoController',
   'PodPinnedToNode',
@@ -102,7 +106,9 @@ function occurrences(object: ManagedObject): Notice[] {
     );
   }
   const occasion =
-    'completionTimestamp' in object.status ? object.status.completionTimestamp : `${observedGeneration}`;
+    'completionTimestamp' in object.status
+      ? object.status.completionTimestamp
+      : `${observedGeneration}${object.kind === 'Application' ? progressText(object) : ''}`;
   if (isFinal(phase))
     events.push(notice(phase !== 'Completed', phase, `${message} (${progressText(object)})`, occasion));
   return events;

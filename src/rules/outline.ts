@@ -5,12 +5,15 @@ import type { NamedReason } from '../api/status.ts';
 import { machineOutline } from './machines/outline.ts';
 import { nodeOutline } from './nodes/outline.ts';
 import { pivotOutline } from './pivot/outline.ts';
+import { applicationOutline } from './releases/outline.ts';
 
 export interface Outline {
   /** `2/5 nodes done` */
   progress: string;
   working: { name: string; step: string }[];
   failed: NamedReason[];
+  /** How its parts stand now, a line each. */
+  lines?: string[];
   /** What has been done so far, for a log to tell once. */
   journal?: string[];
   /** A table of two columns, with its headings first. */
@@ -18,6 +21,7 @@ export interface Outline {
 }
 
 export function outlineOf(object: ManagedObject): Outline {
+  if (object.kind === 'Application') return applicationOutline(object);
   if (isPivot(object)) return pivotOutline(object);
   return isKept(object) ? machineOutline(object) : nodeOutline(object);
 }

@@ -8,9 +8,11 @@ import {
   nodeTitle,
   podCountsText,
   podLine,
+  releaseLines,
   treeLines,
   verdictText,
 } from './plan-text.ts';
+import { plain } from './text.ts';
 
 /** GitHub refuses a comment of more than 65,536 characters. */
 const LONGEST = 60_000;
@@ -57,14 +59,17 @@ function orderTable(plan: Plan, most: number): string[] {
   ];
 }
 
-function treeBlock(plan: Plan, most: number): string[] {
-  if (!plan.objectsCount) return [];
-  const lines = treeLines({ ...plan, objects: plan.objects?.slice(0, most) });
-  // Indented, since no name can end such a block as it could a fenced one.
+/** Indented, since no text can end such a block as it could a fenced one. */
+function objectsBlock(plan: Plan, most: number): string[] {
+  const { release, objects, objectsCount } = plan;
+  if (!release && !objectsCount) return [];
+  const lines = release
+    ? releaseLines({ ...release, changes: release.changes.slice(0, most) }).map((line) => `  ${line}`)
+    : treeLines({ ...plan, objects: objects?.slice(0, most) });
   return [
     '<details><summary>Objects</summary>',
     '',
-    ...lines.map((line) => `  ${line}`),
+    ...lines.map((line) => `  ${plain(line)}`),
     '',
     '</details>',
     '',
@@ -97,7 +102,7 @@ export function planMarkdown(cluster: string, plans: Plan[]): string[] {
         ...findingTable('Blockers', plan.blockers, plan.blockersCount, findings),
         ...findingTable('Warnings', plan.warnings, plan.warningsCount, findings),
         ...orderTable(plan, order),
-        ...treeBlock(plan, order),
+        ...objectsBlock(plan, order),
       ]),
     ];
     if (lines.join('\n').length <= LONGEST) break;

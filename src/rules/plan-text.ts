@@ -1,5 +1,12 @@
 // A plan for a terminal, and the wording that the Markdown shares with it.
-import { type Finding, type Plan, type PlannedNode, type PlannedPod, POD_ACTIONS } from '../api/plan.ts';
+import {
+  type Finding,
+  type Plan,
+  type PlannedNode,
+  type PlannedPod,
+  type PlannedRelease,
+  POD_ACTIONS,
+} from '../api/plan.ts';
 import { counted, plain, some } from './text.ts';
 
 export function verdictText(plans: Plan[]): string {
@@ -72,12 +79,34 @@ export function treeLines({ objects = [], objectsCount = 0 }: Plan): string[] {
   return [...lines, ...moreLines(objects.length, objectsCount, '  ')];
 }
 
+export function releaseLines({ waves, steps, incumbent, changes, changesCount }: PlannedRelease): string[] {
+  const pods = ({ replicas, serving }: { replicas: number; serving: number }): string =>
+    `${counted(replicas, 'pod')}, ${serving} serving`;
+  return [
+    `Clusters: ${waves.map((wave) => wave.join(', ')).join('; then ')}`,
+    'Steps, in each cluster:',
+    ...steps.map(
+      (step, index) =>
+        `  ${index}. ${step.name}: new ${pods(step.contender)}${incumbent ? `; old ${pods(step.incumbent)}` : ''}`,
+    ),
+    changesCount === 0
+      ? 'No rendered object differs.'
+      : `Objects${incumbent ? `, compared with ${incumbent}` : ''}:`,
+    ...changes.flatMap(({ object, action, fields }) => [
+      `  ${action.padEnd(6)}  ${object}`,
+      ...fields.map((field) => `            ${field}`),
+    ]),
+    ...moreLines(changes.length, changesCount, '  '),
+  ];
+}
+
 /** Blockers come last, where a terminal leaves them in view. */
 export function planLines(plans: Plan[]): string[] {
   const lines = plans.flatMap((plan) => [
     '',
     `${plan.object}: ${plan.message}`,
     ...orderLines(plan),
+    ...(plan.release ? ['', ...releaseLines(plan.release)] : []),
     ...(plan.objectsCount ? ['', 'Objects:', ...treeLines(plan)] : []),
     ...findingLines('Warnings', plan.warnings, plan.warningsCount),
     ...findingLines('Blockers', plan.blockers, plan.blockersCount),

@@ -1,6 +1,6 @@
 import type { Kind } from '../api/kinds.ts';
 import type { StoredSet } from '../api/machines/pools.ts';
-import type { ManagedObject, PassiveObject } from '../api/manifest.ts';
+import type { ManagedObject, ShownObject } from '../api/manifest.ts';
 import { machineOutlook } from './machines/outlook.ts';
 import type { StoredObject } from './objects.ts';
 
@@ -9,6 +9,11 @@ function filledStatus(kind: Kind, object: StoredObject): object | undefined {
   switch (kind) {
     case 'RolloutBlock':
     case 'MachineClass':
+    case 'Cluster':
+    case 'Release':
+    case 'InstallationTarget':
+    case 'CapacityTarget':
+    case 'TrafficTarget':
       return status;
     case 'NodeRollout':
     case 'NodeReplacement':
@@ -16,6 +21,7 @@ function filledStatus(kind: Kind, object: StoredObject): object | undefined {
     case 'ClusterDef':
       return { workPhase: 'New', waitingFor: [], ...status };
     case 'ClusterMove':
+    case 'Application':
     case 'MachineDeployment':
       return { phase: 'New', waitingFor: [], ...status };
     case 'MachineSet': {
@@ -37,7 +43,7 @@ function filledStatus(kind: Kind, object: StoredObject): object | undefined {
 }
 
 /** A stored object as `get` shows it, where no workflow is there to ask. */
-export function shownAs(kind: Kind, object: StoredObject): ManagedObject | PassiveObject {
+export function shownAs(kind: Kind, object: StoredObject): ShownObject {
   const metadata = { ...object.metadata, managedFields: undefined };
   return { ...object, metadata, status: filledStatus(kind, object) } as ManagedObject;
 }

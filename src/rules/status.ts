@@ -44,6 +44,20 @@ export function withoutCondition(conditions: Condition[], type: string): Conditi
   return conditions.filter((condition) => condition.type !== type);
 }
 
+/** True, unless there is a fault. */
+export function conditionFor(
+  type: string,
+  fault: Pick<Condition, 'reason' | 'message'> | undefined,
+  otherwise: Condition['status'] = 'False',
+): ConditionChange {
+  return {
+    type,
+    status: fault ? otherwise : 'True',
+    reason: fault?.reason ?? '',
+    message: fault?.message ?? '',
+  };
+}
+
 /** The `Accepted` condition: true, or false for a reason. */
 export function accepted(reason?: string, message = ''): ConditionChange {
   return { type: 'Accepted', status: reason ? 'False' : 'True', reason: reason ?? 'Accepted', message };

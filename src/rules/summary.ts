@@ -1,11 +1,12 @@
 // An object's state as a few lines of text, for the `summary` query and the CLI alike.
 import { isKept, isPivot, refOf, refText } from '../api/kinds.ts';
-import type { ManagedObject } from '../api/manifest.ts';
+import type { KeptObject, ManagedObject } from '../api/manifest.ts';
 import { ROLLOUT_ANNOTATION } from '../api/metadata.ts';
 import { isFinal, type Wait } from '../api/status.ts';
 import { poolControls } from './machines/outline.ts';
 import { outlineOf } from './outline.ts';
 import { moveControls } from './pivot/outline.ts';
+import { applicationControls } from './releases/outline.ts';
 import { workPhase } from './status.ts';
 import { plain, shellWord, some } from './text.ts';
 
@@ -23,7 +24,7 @@ export function headline(object: ManagedObject): string {
 
 export function stateLines(object: ManagedObject, mostWaits = 5): string[] {
   const { message, waitingFor } = object.status;
-  const { working: inProgress, failed } = outlineOf(object);
+  const { working: inProgress, failed, lines = [] } = outlineOf(object);
   const working = inProgress.map(({ name, step }) => `${name} (${step})`);
   const forced = 'forcedMachines' in object.status ? (object.status.forcedMachines ?? []) : [];
   const unsaid = failed.filter(({ reason }) => !message?.includes(reason)).slice(0, 5);
@@ -31,6 +32,7 @@ export function stateLines(object: ManagedObject, mostWaits = 5): string[] {
     headline(object),
     ...(message ? [`  ${message}`] : []),
     ...(working.length > 0 ? [`  In progress: ${some(working)}`] : []),
+    ...lines.map((line) => `  ${line}`),
     ...unsaid.map(({ name, reason }) => `  Failed: ${name}: ${reason}`),
     ...forced.slice(-3).map(({ name, reason }) => `  Removed by force: ${name}, since ${reason}`),
     ...waitingFor.slice(0, mostWaits).map((wait) => `  Waiting: ${waitText(wait)}`),
@@ -38,6 +40,11 @@ export function stateLines(object: ManagedObject, mostWaits = 5): string[] {
       ? [`  … and ${waitingFor.length - mostWaits} more in status.waitingFor`]
       : []),
   ].map(plain);
+}
+
+function keeperControls(object: KeptObject, isPaused: boolean): string[] {
+  if (object.kind === 'Application') return applicationControls(object, isPaused);
+  return isPivot(object) ? moveControls(object, isPaused) : poolControls(object, isPaused);
 }
 
 /** What a person can do next. `flags` are those that the commands need to reach this object. */
@@ -50,7 +57,7 @@ export function nextCommands(object: ManagedObject, flags: string[] = []): strin
   const isPaused = waitingFor.some(({ reason }) => ['Paused', 'Pausing', 'Suspended'].includes(reason));
   const approve = waitingFor.some(({ reason }) => reason === 'Approval') ? [command('approve', target)] : [];
   if (isKept(object)) {
-    const controls = isPivot(object) ? moveControls(object, isPaused) : poolControls(object, isPaused);
+    const controls = keeperControls(object, isPaused);
     return [
       ...approve,
       ...controls.map((control) => command(control, target)),

@@ -7,7 +7,7 @@ import { isKept, isPassive, isPivot, KINDS, type ObjectRef, refOf, refText } fro
 import type { ManagedObject, Manifest } from '../api/manifest.ts';
 import { QUERY, type Verdict } from '../api/messages.ts';
 import { named, type Named } from '../api/metadata.ts';
-import { asOutcome } from '../rules/machines/superseded.ts';
+import { asOutcome } from '../rules/superseded.ts';
 import { waitText } from '../rules/summary.ts';
 import { EXIT, Exit, type ExitCode } from './exit.ts';
 import { conclude, follow, printObjects } from './follow.ts';
@@ -43,6 +43,7 @@ async function send(session: Session, manifest: Named<Manifest>, again: boolean)
 }
 
 function anotherOf(ref: ObjectRef): string {
+  if (ref.kind === 'Application') return 'one, with pods of its own';
   if (isPivot(ref)) return ref.kind === 'ClusterDef' ? 'cluster' : 'move';
   return isKept(ref) ? 'one, with machines of its own' : 'rollout, which drains its nodes again';
 }

@@ -8,7 +8,7 @@ import { isKept, isPivot, type ObjectRef, refText } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import { type Control, type Deletion, SIGNAL, type Verdict } from '../api/messages.ts';
 import { GONE } from '../api/status.ts';
-import { asOutcome } from '../rules/machines/superseded.ts';
+import { asOutcome } from '../rules/superseded.ts';
 import { workPhase } from '../rules/status.ts';
 import { EXIT, type ExitCode } from './exit.ts';
 import { conclude, follow } from './follow.ts';

@@ -1,6 +1,7 @@
 import { crdOf, JOB_KINDS, jsonSchemaOf } from '../api/crds.ts';
 import { UsageError } from '../api/errors.ts';
 import { suggest } from '../api/fields.ts';
+import { type AppliedKind, isOwned } from '../api/kinds.ts';
 import { EXIT, type ExitCode } from './exit.ts';
 import { asList, type Format, print, printData } from './output.ts';
 import { parseFilter } from './target.ts';
@@ -22,6 +23,9 @@ export function printCrds(jobs: string[], { output }: { output: Format }): ExitC
 }
 
 export function printSchema(kind: string): ExitCode {
-  printData(jsonSchemaOf(parseFilter(kind).kind), 'json');
+  const filter = parseFilter(kind);
+  if (isOwned(filter))
+    throw new UsageError(`A ${filter.kind} is made by an Application, and has no manifest.`);
+  printData(jsonSchemaOf(filter.kind as AppliedKind), 'json');
   return EXIT.done;
 }

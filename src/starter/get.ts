@@ -1,9 +1,10 @@
 import { stateOf } from '../activities/actors.ts';
 import type { Found, Listing } from '../activities/lookup.ts';
 import { actorId } from '../api/ids.ts';
-import { isPassive, type ObjectRef, refOf, refText } from '../api/kinds.ts';
+import { isOwned, isPassive, type ObjectRef, refOf, refText } from '../api/kinds.ts';
 import { QUERY } from '../api/messages.ts';
 import { isFinal } from '../api/status.ts';
+import { ownedRow } from '../rules/releases/outline.ts';
 import { workPhase } from '../rules/status.ts';
 import { progressText, summary } from '../rules/summary.ts';
 import { EXIT, Exit, type ExitCode } from './exit.ts';
@@ -27,6 +28,14 @@ async function find(session: Session, ref: ObjectRef): Promise<Found> {
 function rowOf(object: Found['object']): string[] {
   if (object.kind === 'RolloutBlock') return [refText(refOf(object)), 'Blocking', object.spec.message, ''];
   if (object.kind === 'MachineClass') return [refText(refOf(object)), 'Stored', object.provider, ''];
+  if (object.kind === 'Cluster')
+    return [
+      refText(refOf(object)),
+      object.status?.inService ? 'InService' : 'OutOfService',
+      object.spec.region,
+      object.status?.message ?? '',
+    ];
+  if (isOwned(object)) return [refText(refOf(object)), ...ownedRow(object)];
   const [wait] = object.status.waitingFor;
   return [
     refText(refOf(object)),
@@ -50,7 +59,7 @@ export function get(
     if (filter?.name) {
       const { object } = await find(session, { ...filter, name: filter.name });
       if (output) printData(object, output);
-      else if (isPassive(object)) print(...table([rowOf(object)]));
+      else if (isPassive(object) || isOwned(object)) print(...table([rowOf(object)]));
       else print(...summary(object, session.flags).split('\n'));
       return EXIT.done;
     }
@@ -73,6 +82,7 @@ export function watch(target: string, options: CommonOptions): Promise<ExitCode>
   const ref = parseTarget(target, options.namespace);
   return withSession(options, async (session) => {
     const { object, workflowId } = await find(session, ref);
+    if (isOwned(object)) throw new Exit(EXIT.badInput, 'Watch its Application instead.');
     if (isPassive(object)) throw new Exit(EXIT.badInput, `A ${object.kind} has no progress to watch.`);
     if (isFinal(workPhase(object))) return conclude(session, [object], options.output);
     if (!workflowId || (workPhase(object) === 'New' && ref.kind === 'NodeReplacement')) {

@@ -16,14 +16,14 @@ import { outlineOf } from '../rules/outline.ts';
 import { workPhase } from '../rules/status.ts';
 import { shellWord, some } from '../rules/text.ts';
 import type * as WorkerLayer from '../worker/index.ts';
-import type { MachineOptions } from '../worker/worker.ts';
+import type { JobOptions } from '../worker/worker.ts';
 import { note } from './output.ts';
 import { connect, type TemporalSettings } from './temporal.ts';
 
 const JOIN_TIMEOUT_MS = 60_000;
 const SUSPEND_TIMEOUT_MS = 15_000;
 
-type Options = ClusterChoice & MachineOptions & { taskQueue: string };
+type Options = ClusterChoice & JobOptions & { taskQueue: string };
 type Running = Pick<Driver, 'rollout' | 'workflowId'>;
 
 interface Place {
@@ -174,7 +174,7 @@ export class LocalTemporal {
       temporal,
       taskQueue: options.taskQueue,
       isLocal: true,
-      machines: options,
+      jobs: options,
       retentionMs: Infinity,
       log,
     });
@@ -227,6 +227,11 @@ export class LocalTemporal {
 
   private async tellOfKept(workflowId: string, name: string, resume: string): Promise<void> {
     const object = await this.temporal.workflow.getHandle(workflowId).query<ManagedObject>(QUERY.status);
+    if (object.kind === 'Application')
+      return note(
+        `${name} is suspended. Its pods go on serving, and no step is taken.`,
+        `  To go on: ${resume}`,
+      );
     if (isPivot(object)) {
       const { step } = object.status;
       const where = step ? `in the step ${step}. What it has paused stays paused` : 'between changes';

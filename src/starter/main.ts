@@ -8,7 +8,7 @@ import { printCrds, printSchema } from './crds.ts';
 import { EXIT, type ExitCode, exitFor } from './exit.ts';
 import { get, watch } from './get.ts';
 import { runDemo, runLab } from './lab-commands.ts';
-import { addMachineOptions } from './machine-options.ts';
+import { addJobOptions } from './job-options.ts';
 import { note } from './output.ts';
 import { plan, type PlanOptions } from './plan.ts';
 import type { CommonOptions } from './session.ts';
@@ -36,7 +36,7 @@ function clusterCommand(usage: string, description: string, when = ''): Command 
     )
     .option('--kubeconfig <file>', `kubeconfig file${when}`)
     .option('--context <name>', `kubeconfig context${when}`);
-  return addMachineOptions(command, when);
+  return addJobOptions(command, when);
 }
 
 function clientCommand(usage: string, description: string, formats = ['json', 'yaml']): Command {
@@ -115,12 +115,13 @@ controlCommand('configure <kind/name> <patch>', 'change a running strategy with 
     control('configure', target, parsePatch(patch), options),
   ),
 );
-controlCommand('cancel <kind/name>', 'stop a rollout or a move and undo its marks, or pause a pool').action(
-  exitingWith(cancel),
-);
+controlCommand(
+  'cancel <kind/name>',
+  'stop a rollout or a move and undo its marks, or pause a pool or a release',
+).action(exitingWith(cancel));
 clientCommand(
   'delete <kind/name>',
-  'cancel a rollout or a move and forget it, or drain and remove machines',
+  'cancel a rollout or a move and forget it, or remove machines or an application',
 ).action(exitingWith(remove));
 clientCommand('unlock <node>', 'release a gate entry whose installation is gone').action(exitingWith(unlock));
 

@@ -22,7 +22,7 @@ const PATIENCE_MS = 600_000;
 
 async function planOne(session: Session, given: Manifest, all: Manifest[], again: boolean): Promise<Plan> {
   const manifest = named(given);
-  if (manifest.kind === 'RolloutBlock')
+  if (manifest.kind === 'RolloutBlock' || manifest.kind === 'Cluster')
     return emptyPlan(refText(refOf(manifest)), 'Stored', 'Would be stored in the cluster.');
   const classes = isKept(manifest) ? all.filter(({ kind }) => kind === 'MachineClass') : undefined;
   const plan = await request<Plan>(session, 'TheseusPlan', { manifest, again, classes }, PATIENCE_MS);

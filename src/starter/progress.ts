@@ -31,9 +31,10 @@ function plainProgress(): Progress {
     !ROUTINE.includes(reason) || Date.now() - Date.parse(since) >= LASTED_MS;
   const show = (object: ManagedObject): void => {
     const key = refText(refOf(object));
-    const { working, journal = [] } = outlineOf(object);
+    const { working, journal = [], lines: parts = [] } = outlineOf(object);
     const current = [
       headline(object),
+      ...parts,
       ...working.map(({ name, step }) => `${name}: ${step}`),
       ...object.status.waitingFor
         .filter(isWorthALine)

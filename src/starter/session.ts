@@ -4,14 +4,14 @@ import { UsageError } from '../api/errors.ts';
 import { DEFAULT_TASK_QUEUE, type Hub } from '../api/ids.ts';
 import type { ObjectRef } from '../api/kinds.ts';
 import type { ClusterChoice } from '../kube/config.ts';
-import type { MachineOptions } from '../worker/worker.ts';
+import type { JobOptions } from '../worker/worker.ts';
 import { EXIT, Exit, interruption, whenAborted } from './exit.ts';
 import { LocalTemporal } from './local.ts';
-import { machineFlags } from './machine-options.ts';
+import { jobFlags } from './job-options.ts';
 import type { Format } from './output.ts';
 import { connect, findHub, temporalSettings } from './temporal.ts';
 
-export interface CommonOptions extends ClusterChoice, MachineOptions {
+export interface CommonOptions extends ClusterChoice, JobOptions {
   taskQueue: string;
   local?: boolean;
   namespace?: string;
@@ -35,7 +35,7 @@ function flagsOf(options: CommonOptions): string[] {
     ...(local ? ['--local'] : []),
     ...(kubeconfig ? ['--kubeconfig', kubeconfig] : []),
     ...(context ? ['--context', context] : []),
-    ...machineFlags(options),
+    ...jobFlags(options),
     ...(taskQueue === DEFAULT_TASK_QUEUE ? [] : ['--task-queue', taskQueue]),
   ];
 }
@@ -70,7 +70,7 @@ export async function withSession<T>(
       '--kubeconfig and --context need --local. Otherwise the worker of --task-queue decides the cluster.',
     );
   }
-  const [workerFlag] = machineFlags(options);
+  const [workerFlag] = jobFlags(options);
   if (!options.local && workerFlag)
     throw new UsageError(`${workerFlag} needs --local. Otherwise give it to the worker.`);
   const signal = limitOf(options);

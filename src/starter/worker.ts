@@ -6,7 +6,7 @@ import { DURATION_HINT, parseDuration } from '../api/duration.ts';
 import { messageOf, UsageError } from '../api/errors.ts';
 import type { ClusterChoice } from '../kube/config.ts';
 import type { WorkerState } from '../worker/health.ts';
-import type { MachineOptions, RunningWorker } from '../worker/worker.ts';
+import type { JobOptions, RunningWorker } from '../worker/worker.ts';
 import { EXIT, type ExitCode, interruption, whenAborted } from './exit.ts';
 import { connect, temporalSettings } from './temporal.ts';
 
@@ -17,7 +17,7 @@ interface Address {
   port: number;
 }
 
-export interface WorkerCommandOptions extends ClusterChoice, MachineOptions {
+export interface WorkerCommandOptions extends ClusterChoice, JobOptions {
   taskQueue: string;
   logLevel: Level;
   retention: string;
@@ -92,7 +92,7 @@ export async function runWorker(options: WorkerCommandOptions): Promise<ExitCode
       temporal,
       taskQueue,
       isLocal: false,
-      machines: options,
+      jobs: options,
       exportsMetrics: metricsAddress !== undefined,
       retentionMs,
       log,

@@ -4,13 +4,15 @@ import { BLOCKS } from '../activities/blocks.ts';
 import { resourceOf } from '../activities/objects.ts';
 import type { Services } from '../activities/scope.ts';
 import { GLOBAL_BLOCK_NAMESPACE } from '../api/blocks.ts';
-import { crdName, type Kind, MACHINE_KINDS, PIVOT_KINDS } from '../api/kinds.ts';
+import { crdName, type Kind, MACHINE_KINDS, RELEASE_KINDS } from '../api/kinds.ts';
 import { missingPermissions } from '../kube/access.ts';
 import { Informer } from '../kube/informer.ts';
 import { GateBridge } from './gate-bridge.ts';
 import { KeeperBridge } from './keeper-bridge.ts';
 import { ObjectBridge } from './object-bridge.ts';
-import { PivotBridge } from './pivot-bridge.ts';
+import { ClusterDefBridge } from './pivot-bridge.ts';
+import { ReleaseBridge } from './release-bridge.ts';
+import { Waker } from './wakes.ts';
 
 const RETRY_MS = 1000;
 /** How soon a permission that is granted later is noticed. */
@@ -59,8 +61,8 @@ function startOncePermitted({ kube }: Services, log: Logger, { kinds, start }: P
 /** Starts waking workflows when the cluster changes. Returns how to stop. */
 export function startBridge(services: Services, options: BridgeOptions): () => void {
   const gate = new GateBridge(services, options.log);
-  const keepers = new Map<Kind, KeeperBridge | PivotBridge>();
-  const keeping = (kind: Kind, bridge: KeeperBridge | PivotBridge): Stoppable => {
+  const keepers = new Map<Kind, KeeperBridge | Waker>();
+  const keeping = (kind: Kind, bridge: KeeperBridge | Waker): Stoppable => {
     keepers.set(kind, bridge);
     return bridge;
   };
@@ -83,10 +85,12 @@ export function startBridge(services: Services, options: BridgeOptions): () => v
     ...driven,
     { kinds: ['RolloutBlock'], start: watchBlocks },
     { kinds: MACHINE_KINDS, start: () => keeping('Machine', new KeeperBridge(services, options)) },
-    ...PIVOT_KINDS.map((kind): Part => ({
-      kinds: [kind],
-      start: () => keeping(kind, new PivotBridge(kind, services, options)),
-    })),
+    {
+      kinds: ['ClusterMove'],
+      start: () => keeping('ClusterMove', new Waker('ClusterMove', services, options)),
+    },
+    { kinds: ['ClusterDef'], start: () => keeping('ClusterDef', new ClusterDefBridge(services, options)) },
+    { kinds: RELEASE_KINDS, start: () => keeping('Application', new ReleaseBridge(services, options)) },
   ];
 
   // Kinds are watched for as long as their CRDs are ours, so installing one needs no restart.

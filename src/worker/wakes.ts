@@ -1,9 +1,20 @@
 import { unlessGone, wakeKeeper } from '../activities/actors.ts';
+import { resourceOf } from '../activities/objects.ts';
 import type { Services } from '../activities/scope.ts';
+import { messageOf } from '../api/errors.ts';
 import { actorId } from '../api/ids.ts';
-import type { ObjectRef } from '../api/kinds.ts';
+import { type KeptKind, type ObjectRef, refText } from '../api/kinds.ts';
 import type { KeptObject } from '../api/manifest.ts';
 import { SIGNAL } from '../api/messages.ts';
+import { Informer } from '../kube/informer.ts';
+import type { StoredObject } from '../rules/objects.ts';
+import { toWatchedTop, type WatchedTop } from '../rules/watched.ts';
+import type { BridgeOptions } from './bridge.ts';
+
+const GATHER_MS = 30;
+const RETRY_MS = 2000;
+/** Brings back a keeper that was terminated. One with nothing to do is woken at every twentieth. */
+const RESYNC_MS = 30_000;
 
 /** Wakes an object's keeper, unless another is on record. Without `mayStart`, only one that is running. */
 export async function wakeIfOurs(
@@ -16,4 +27,62 @@ export async function wakeIfOurs(
   if (driver && (driver.installationId !== installation.id || driver.workflowId !== workflowId)) return;
   if (mayStart) await wakeKeeper(services, object, SIGNAL.wake);
   else await unlessGone(temporal.workflow.getHandle(workflowId).signal(SIGNAL.wake));
+}
+
+/** Wakes the keepers of one kind whose objects have no owners. Each job adds the watches of what they depend on. */
+export class Waker {
+  protected readonly objects: Informer<WatchedTop, StoredObject>;
+  protected readonly stops: (() => void)[] = [];
+  protected isStopped = false;
+  private readonly due = new Map<string, NodeJS.Timeout>();
+
+  constructor(
+    kind: KeptKind,
+    protected readonly services: Services,
+    private readonly options: BridgeOptions,
+  ) {
+    this.objects = new Informer(services.kube, {
+      resource: resourceOf(kind),
+      view: (object) => toWatchedTop(kind, object),
+      indexes: { name: ({ name }) => name },
+    });
+    this.objects.subscribe(({ before, after }) => before?.cue !== after?.cue && this.note(after ?? before));
+    let count = 0;
+    const resync = setInterval(() => {
+      const isFull = ++count % 20 === 0;
+      for (const object of this.objects.all()) if (isFull || object.isBusy) this.note(object);
+    }, RESYNC_MS).unref();
+    this.stops.push(
+      () => this.objects.stop(),
+      () => [resync, ...this.due.values()].forEach(clearTimeout),
+    );
+  }
+
+  stop(): void {
+    this.isStopped = true;
+    for (const stop of this.stops) stop();
+  }
+
+  wakeAll(): void {
+    for (const object of this.objects.all()) this.note(object);
+  }
+
+  /** Changes that come before the wake is sent go along with it. */
+  protected note(object: WatchedTop | undefined, afterMs = GATHER_MS): void {
+    const key = object && refText(object);
+    if (!key || this.isStopped || this.due.has(key)) return;
+    const wake = (): void => {
+      this.due.delete(key);
+      const current = this.objects.get(object.name, object.namespace);
+      wakeIfOurs(
+        this.services,
+        current ?? object,
+        current?.needsKeeper === true && !this.options.isLocal,
+      ).catch((error: unknown) => {
+        this.options.log.warn({ object: key, error: messageOf(error) }, 'cannot wake a keeper');
+        this.note(object, RETRY_MS);
+      });
+    };
+    this.due.set(key, setTimeout(wake, afterMs).unref());
+  }
 }

@@ -4,6 +4,8 @@ import { NativeConnection, type NativeConnectionOptions, Runtime, Worker } from 
 import { HEARTBEAT_INTERVAL_MS } from '../activities/bind.ts';
 import { createActivities } from '../activities/index.ts';
 import { Target } from '../activities/machines/target.ts';
+import { Members } from '../activities/members.ts';
+import { Charts } from '../activities/releases/charts.ts';
 import type { Services } from '../activities/scope.ts';
 import { MOST_WAITING } from '../activities/waiting.ts';
 import { Watches } from '../activities/watches.ts';
@@ -18,15 +20,17 @@ import { recordRequests } from './requests.ts';
 
 const BUNDLE = fileURLToPath(new URL('../../dist/workflows.bundle.js', import.meta.url));
 
-export interface MachineOptions {
+export interface JobOptions {
   /** The cluster that the nodes of machines join, if it is not the hub. */
   targetKubeconfig?: string;
   allowProviderUrl?: string[];
   bootstrapTokenGroup?: string[];
+  allowChartNamespace?: string[];
+  prometheusUrl?: string;
 }
 
 export interface WorkerOptions extends BridgeOptions {
-  machines: MachineOptions;
+  jobs: JobOptions;
   kube: KubeClient;
   hub: Hub;
   temporal: Client;
@@ -43,7 +47,7 @@ export interface RunningWorker {
   stop: () => Promise<void>;
 }
 
-function targetOf({ kube, hub, machines: { targetKubeconfig } }: WorkerOptions, watches: Watches): Target {
+function targetOf({ kube, hub, jobs: { targetKubeconfig } }: WorkerOptions, watches: Watches): Target {
   if (targetKubeconfig === undefined) return new Target(kube, watches, hub.uid);
   const other = new KubeClient(new Connection({ kubeconfig: targetKubeconfig }));
   return new Target(other, new Watches(other));
@@ -57,10 +61,13 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
   await claimTaskQueue(temporal, taskQueue, hub);
 
   const meter = Runtime.instance().metricMeter;
-  const { allowProviderUrl: allowedUrls = [], bootstrapTokenGroup: tokenGroups = [] } = options.machines;
+  const { allowProviderUrl: allowedUrls = [], bootstrapTokenGroup: tokenGroups = [] } = options.jobs;
+  const { allowChartNamespace: chartNamespaces = [], prometheusUrl } = options.jobs;
   const services: Services = {
     ...{ kube, watches, temporal, hub, installation, taskQueue, budgetTurns: new Map(), waiting: new Set() },
     machines: { target, allowedUrls, tokenGroups, recentClasses: new Map() },
+    members: new Members(kube),
+    releases: { charts: new Charts(), chartNamespaces, prometheusUrl },
   };
   const connection = await NativeConnection.connect(connectionOptions);
   const worker = await Worker.create({
@@ -84,7 +91,7 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
   if (options.exportsMetrics) stops.push(sampleGate(services, meter));
   const ended = worker.run().finally(async () => {
     for (const stop of stops) stop();
-    for (const each of [watches, target.watches]) each.stop();
+    for (const each of [watches, target.watches, services.members]) each.stop();
     await connection.close();
   });
   log.info(

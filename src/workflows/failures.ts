@@ -1,6 +1,6 @@
 import { ApplicationFailure, CancelledFailure, rootCause, TemporalFailure } from '@temporalio/workflow';
 import { messageOf } from '../api/errors.ts';
-import type { Kind } from '../api/kinds.ts';
+import type { AppliedKind } from '../api/kinds.ts';
 import { checkManifest, type Manifest } from '../api/manifest.ts';
 import { FAILURE } from '../api/messages.ts';
 import { type Named, named } from '../api/metadata.ts';
@@ -20,7 +20,7 @@ export function explain(error: unknown): string {
 }
 
 /** Fails the workflow at once for a bad manifest; any other kind of error would leave it running. */
-export function admit<K extends Kind>(kind: K, input: unknown): Named<Manifest<K>> {
+export function admit<K extends AppliedKind>(kind: K, input: unknown): Named<Manifest<K>> {
   const checked = checkManifest(input);
   if (checked.problems)
     throw ApplicationFailure.nonRetryable(problemsText(checked.problems), FAILURE.invalid);

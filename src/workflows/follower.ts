@@ -15,7 +15,7 @@ import type { KeptManifest, ManagedObject } from '../api/manifest.ts';
 import { CONTROLS, FAILURE, SIGNAL } from '../api/messages.ts';
 import type { DrivenManifest } from '../api/nodes/driven.ts';
 import { isFinal } from '../api/status.ts';
-import { asOutcome } from '../rules/machines/superseded.ts';
+import { asOutcome } from '../rules/superseded.ts';
 import { asEnded, inPhase, workPhase } from '../rules/status.ts';
 import { Calls, inBackground, onCancel, onInternalSignal, unlessEnded } from './calls.ts';
 import { answerQueries, CONTROL_DESCRIPTIONS } from './controls.ts';

@@ -5,4 +5,5 @@ export { NodeReplacement } from './nodes/replacement.ts';
 export { NodeRollout } from './nodes/rollout.ts';
 export { ClusterDef } from './pivot/cluster-def.ts';
 export { ClusterMove } from './pivot/cluster-move.ts';
+export { Application } from './releases/application.ts';
 export * from './requests.ts';

@@ -4,6 +4,7 @@ import type { Listing } from '../activities/lookup.ts';
 import type { Hub } from '../api/ids.ts';
 import {
   isKept,
+  isOwned,
   MACHINE_KINDS,
   type ObjectRef,
   type PassiveKind,
@@ -62,6 +63,7 @@ export async function TheseusPlan(request?: {
   const { manifest: given, again, classes } = request ?? {};
   const kind = isMapping(given) ? given.kind : undefined;
   const activities = regular('Read the cluster and plan', TRIES);
+  if (kind === 'Application') return answer(activities.planApplication(admit(kind, given)));
   const pivotKind = PIVOT_KINDS.find((each) => each === kind);
   if (pivotKind) return answer(activities.planPivot(admit(pivotKind, given)));
   const machineKind = MACHINE_KINDS.find((each) => each === kind);
@@ -80,6 +82,11 @@ export async function TheseusDelete(ref: ObjectRef): Promise<Deletion> {
     return result;
   };
   if (isKept(ref)) return found(regular('Delete it', TRIES).deleteKept(ref));
+  if (isOwned(ref))
+    throw ApplicationFailure.nonRetryable(
+      `${refText(ref)} belongs to an Application. To abort a Release, undo that, or delete the Release with kubectl.`,
+      FAILURE.refused,
+    );
   if (ref.kind === 'MachineClass') {
     await found(regular('Delete it', TRIES).deleteClass({ ref, ifDeleted: false }));
     return {};
@@ -126,4 +133,8 @@ export function RolloutBlock(input: unknown): Promise<PassiveObject> {
 
 export function MachineClass(input: unknown): Promise<PassiveObject> {
   return store('MachineClass', input);
+}
+
+export function Cluster(input: unknown): Promise<PassiveObject> {
+  return store('Cluster', input);
 }

@@ -13,7 +13,8 @@ import { accessIn } from '../../src/rules/pivot/kubeconfig.ts';
 import { successOf } from '../../src/rules/pivot/outcome.ts';
 import { standingOf } from '../../src/rules/pivot/phases.ts';
 import { moveBlocks, unsettled, whyNotTakenOver } from '../../src/rules/pivot/readiness.ts';
-import { toFollowed, toWatchedMover } from '../../src/rules/pivot/watched.ts';
+import { toFollowed } from '../../src/rules/pivot/watched.ts';
+import { toWatchedTop } from '../../src/rules/watched.ts';
 import { SEEDED } from './builders.ts';
 import { CTL, DEFAULTS, host, HOST_PAUSED, inCluster, kindsWith, object, patch } from './pivot-objects.ts';
 
@@ -417,7 +418,7 @@ describe('watching', () => {
     driver: { workflowId: 'a' },
   };
   const watched = (changes, kind = 'ClusterMove') =>
-    toWatchedMover(kind, patch(object(kind, 'paris', { metadata: { generation: 1 }, status }), changes));
+    toWatchedTop(kind, patch(object(kind, 'paris', { metadata: { generation: 1 }, status }), changes));
 
   test('a ClusterMove needs a keeper until it has ended and let go, and a ClusterDef always', () => {
     const finalizers = ['theseus.dev/pivot'];

@@ -14,7 +14,7 @@ import type { Checked } from './checks.ts';
 import { verify } from './copying.ts';
 import { onSite, type Site } from './site.ts';
 import { clusterText } from './survey.ts';
-import { failingOnDenial } from './writes.ts';
+import { failingOnDenial } from '../writes.ts';
 
 type Decision = 'Committed' | 'Undone';
 

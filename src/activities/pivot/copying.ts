@@ -1,8 +1,6 @@
 // Makes the target hold a true, paused copy of each object.
 import type { Move } from '../../api/pivot/coordination.ts';
-import type { KubeClient } from '../../kube/client.ts';
-import { retryOnConflict, unless } from '../../kube/errors.ts';
-import { NAMESPACES } from '../../kube/resources.ts';
+import { retryOnConflict } from '../../kube/errors.ts';
 import { bodyOf } from '../../rules/objects.ts';
 import { mergePatch } from '../../rules/patches.ts';
 import type { Assessment } from '../../rules/pivot/assessment.ts';
@@ -28,6 +26,7 @@ import { waitText } from '../../rules/summary.ts';
 import { counted, some } from '../../rules/text.ts';
 import { refusal, Trouble } from '../failures.ts';
 import { digest } from '../names.ts';
+import { ensureNamespace } from '../namespace.ts';
 import type { Scope } from '../scope.ts';
 import { erase } from './erasing.ts';
 import { requireUnderWay } from './journal.ts';
@@ -35,15 +34,10 @@ import { among, pausePatch } from './pausing.ts';
 import type { Side } from './side.ts';
 import { onSite, type Site } from './site.ts';
 import { requireNoBlockers, surveySource } from './survey.ts';
-import { failingOnDenial, inParallel } from './writes.ts';
+import { failingOnDenial, inParallel } from '../writes.ts';
 
 /** How often it is copied again for something that has changed, before that counts as a failure. */
 const MOST_ROUNDS = 3;
-
-export async function ensureNamespace(kube: KubeClient, name: string): Promise<void> {
-  if (!(await kube.find(NAMESPACES, { name })))
-    await unless(kube.create(NAMESPACES, {}, { metadata: { name } }), 409);
-}
 
 function copyingFor({ move, journal }: Site, uids: Copying['uids']): Copying {
   return { id: move.id, kinds: journal.kinds, uids, digest: (content) => digest(content, 16) };

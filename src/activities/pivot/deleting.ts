@@ -25,7 +25,7 @@ import { erase } from './erasing.ts';
 import { among, pausePatch } from './pausing.ts';
 import type { Side } from './side.ts';
 import { onSite, saying, type Site, waitOnSite } from './site.ts';
-import { inParallel } from './writes.ts';
+import { inParallel } from '../writes.ts';
 
 interface Request {
   move: Move;

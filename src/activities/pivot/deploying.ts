@@ -22,7 +22,7 @@ import { addressText, dig, type Foreign, kindOf } from '../../rules/pivot/object
 import { brokersOf } from '../../rules/pivot/tasks.ts';
 import { Trouble } from '../failures.ts';
 import { APPLICATIONS, PROJECTS } from './argo.ts';
-import { write } from './writes.ts';
+import { write } from '../writes.ts';
 
 export const RESOURCES = {
   ...{ Application: APPLICATIONS, AppProject: PROJECTS },

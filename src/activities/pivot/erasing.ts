@@ -3,7 +3,7 @@ import { isPlainData } from '../../rules/pivot/kinds.ts';
 import { farewell } from '../../rules/pivot/marks.ts';
 import { addressOf, dig, type Foreign } from '../../rules/pivot/objects.ts';
 import type { Side } from './side.ts';
-import { write } from './writes.ts';
+import { write } from '../writes.ts';
 
 /**
  * Removes an object without letting any controller act on it. It is paused throughout, and its

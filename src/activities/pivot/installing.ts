@@ -1,27 +1,15 @@
 // Objects that a pivot puts into the target for Kanod's sake. It never changes one that is there already.
-import { isMapping } from '../../api/mapping.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { discover, type Served } from '../../kube/discovery.ts';
 import { unless } from '../../kube/errors.ts';
 import { originOf, withOrigin } from '../../rules/pivot/copies.ts';
-import {
-  type Address,
-  addressOf,
-  type Foreign,
-  kindOf,
-  objectText,
-  textAt,
-} from '../../rules/pivot/objects.ts';
+import { type Address, addressOf, type Foreign, kindOf, objectText } from '../../rules/pivot/objects.ts';
 import { Trouble } from '../failures.ts';
-import { ensureNamespace } from './copying.ts';
-import { write } from './writes.ts';
+import { ensureNamespace } from '../namespace.ts';
+import { write } from '../writes.ts';
 
 /** They come first, and an undo leaves them: deleting one would delete all that anyone has put in it. */
 const CONTAINERS = ['Namespace', 'CustomResourceDefinition.apiextensions.k8s.io'];
-
-export function isObject(value: unknown): value is Foreign {
-  return isMapping(value) && ['apiVersion', 'kind', 'metadata.name'].every((path) => textAt(value, path));
-}
 
 export interface Installed {
   resource: Served<Foreign>;

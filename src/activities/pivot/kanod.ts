@@ -13,6 +13,7 @@ import {
   addressText,
   type Foreign,
   hasCondition,
+  isObject,
   kindOf,
   listAt,
   objectText,
@@ -24,10 +25,10 @@ import { byName, counted } from '../../rules/text.ts';
 import { refusal, Trouble } from '../failures.ts';
 import type { Scope } from '../scope.ts';
 import { ironicOf, restart, stop, untilAvailable } from './deployments.ts';
-import { install, isObject, lookUp, uninstall } from './installing.ts';
+import { install, lookUp, uninstall } from './installing.ts';
 import { requireUnderWay } from './journal.ts';
 import { onSite, type Site, waitOnSite } from './site.ts';
-import { failingOnDenial } from './writes.ts';
+import { failingOnDenial } from '../writes.ts';
 
 const BYOH_API = 'infrastructure.cluster.x-k8s.io/v1beta1';
 

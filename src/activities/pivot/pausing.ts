@@ -23,7 +23,7 @@ import type { Scope } from '../scope.ts';
 import { requireUnderWay } from './journal.ts';
 import type { Range, Side } from './side.ts';
 import { onSite, saying, type Site, waitOnSite } from './site.ts';
-import { failingOnDenial, inParallel } from './writes.ts';
+import { failingOnDenial, inParallel } from '../writes.ts';
 
 interface Request {
   move: Move;

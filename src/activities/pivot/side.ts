@@ -9,7 +9,7 @@ import { type KindFacts, kindFactsOf, type Kinds } from '../../rules/pivot/kinds
 import { type Address, addressOf, type Foreign } from '../../rules/pivot/objects.ts';
 import type { Scope } from '../scope.ts';
 import { waitUntil } from '../waiting.ts';
-import { write } from './writes.ts';
+import { write } from '../writes.ts';
 
 const PARALLEL_LISTS = 8;
 

@@ -27,7 +27,7 @@ import {
   secretText,
 } from './secrets.ts';
 import { Side } from './side.ts';
-import { write } from './writes.ts';
+import { write } from '../writes.ts';
 
 export function kubeconfigOf({ namespace, kubeconfigSecret: name }: MoveTask): Place {
   return { namespace, name };

@@ -19,6 +19,10 @@ export function textAt(value: unknown, path: string): string | undefined {
   return typeof found === 'string' && found !== '' ? found : undefined;
 }
 
+export function isObject(value: unknown): value is Foreign {
+  return ['apiVersion', 'kind', 'metadata.name'].every((path) => textAt(value, path));
+}
+
 export function listAt(value: unknown, path: string): unknown[] {
   const found = dig(value, path);
   return Array.isArray(found) ? found : [];

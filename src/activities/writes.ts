@@ -1,10 +1,10 @@
 // Writes to other projects' objects, whose admission rules may have their own say.
 import pLimit from 'p-limit';
-import { KIND } from '../../api/pivot/names.ts';
-import type { KubeClient } from '../../kube/client.ts';
-import { ApiError, hasStatus } from '../../kube/errors.ts';
-import { type Address, addressText } from '../../rules/pivot/objects.ts';
-import { refusal, Trouble } from '../failures.ts';
+import { KIND } from '../api/pivot/names.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { ApiError, hasStatus } from '../kube/errors.ts';
+import { type Address, addressText } from '../rules/pivot/objects.ts';
+import { refusal, Trouble } from './failures.ts';
 
 const PARALLEL_WRITES = 16;
 

@@ -1,0 +1,4 @@
+replicas: 4
+image: web
+greeting: hello
+podAnnotations: {}

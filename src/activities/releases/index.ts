@@ -1,0 +1,9 @@
+// The activities of releases. Workflow histories name them.
+export { askPrometheus } from './checks.ts';
+export { installReleases, uninstallReleases } from './installing.ts';
+export { planApplication } from './plan.ts';
+export { removeApplication } from './requests.ts';
+export { abortRelease, createRelease, scheduleRelease } from './revising.ts';
+export { changeMembers } from './shifting.ts';
+export { writeToHub } from './store.ts';
+export { surveyApplication } from './survey.ts';

@@ -1,0 +1,273 @@
+// Puts a Release's objects into a member cluster, and takes them out. An anchor there owns them all.
+import { messageOf } from '../../api/errors.ts';
+import type { ObjectRef } from '../../api/kinds.ts';
+import type { RawConfigMap } from '../../api/kubernetes.ts';
+import type { Fault, Installing, Placement } from '../../api/releases/coordination.ts';
+import { LABEL } from '../../api/releases/names.ts';
+import type { Release } from '../../api/releases/owned.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { discover } from '../../kube/discovery.ts';
+import { hasStatus, unless } from '../../kube/errors.ts';
+import { CONFIG_MAPS, DEPLOYMENTS, type Resource } from '../../kube/resources.ts';
+import {
+  type Address,
+  dig,
+  type Foreign,
+  groupOf,
+  keyOf,
+  kindOf,
+  objectText,
+  textAt,
+} from '../../rules/pivot/objects.ts';
+import { labelsAt, type Prepared, unmetTerms, whyOutOfBounds } from '../../rules/releases/chart.ts';
+import { anchorName } from '../../rules/releases/ground.ts';
+import { some } from '../../rules/text.ts';
+import type { Scope } from '../scope.ts';
+import { write } from '../writes.ts';
+import { subjectOf } from './charts.ts';
+import { ChartFault } from './repository.ts';
+import { readLineage, selectionOf } from './store.ts';
+
+/** Deleting one of these would delete all that anyone has put in it. */
+const CONTAINERS = ['Namespace', 'CustomResourceDefinition.apiextensions.k8s.io'];
+
+interface Place {
+  resource: Resource<Foreign>;
+  address: Address;
+}
+
+interface Placed extends Place {
+  object: Foreign;
+}
+
+/** For a kind whose CRD comes with the chart. */
+function definedIn(
+  { objects }: Prepared,
+  { apiVersion, kind }: Foreign,
+): (Resource<Foreign> & { namespaced: boolean }) | undefined {
+  const group = groupOf(apiVersion);
+  const crd = objects.find(
+    (each) => textAt(each, 'spec.group') === group && textAt(each, 'spec.names.kind') === kind,
+  );
+  const version = apiVersion.slice(group.length + 1);
+  return (
+    crd && {
+      group,
+      version,
+      plural: textAt(crd, 'spec.names.plural') ?? '',
+      namespaced: dig(crd, 'spec.scope') === 'Namespaced',
+    }
+  );
+}
+
+/** Where each object goes. Throws a ChartFault if any may not, or cannot. */
+export async function placementsOf(
+  { releases }: Scope,
+  kube: KubeClient,
+  release: Release,
+  prepared: Prepared,
+): Promise<Placed[]> {
+  const subject = subjectOf(release);
+  const kinds = new Map(prepared.objects.map((object) => [`${object.apiVersion} ${object.kind}`, object]));
+  const served = new Map(
+    await Promise.all(
+      [...kinds].map(
+        async ([key, { apiVersion, kind }]) =>
+          [key, await discover<Foreign>(kube, apiVersion, kind)] as const,
+      ),
+    ),
+  );
+  return prepared.objects.map((object) => {
+    const found = served.get(`${object.apiVersion} ${object.kind}`) ?? definedIn(prepared, object);
+    if (!found)
+      throw new ChartFault(
+        'ChartError',
+        `${objectText(object)} is of the kind ${object.kind} in ${object.apiVersion}, which is not served.`,
+      );
+    const { group, version, plural, namespaced } = found;
+    const namespace = namespaced ? object.metadata.namespace || subject.namespace : undefined;
+    const isSteered = object === prepared.deployment || object === prepared.service;
+    const problem = whyOutOfBounds(object, namespace, subject, isSteered ? [] : releases.chartNamespaces);
+    if (problem) throw new ChartFault('ChartError', problem);
+    return {
+      object,
+      resource: { group, version, plural },
+      address: { kind: kindOf(object), namespace, name: object.metadata.name },
+    };
+  });
+}
+
+/** A Service that no longer selects the pods that serve would cut their traffic before any step. */
+async function requireSelected(kube: KubeClient, ref: ObjectRef, { service }: Prepared): Promise<void> {
+  for (const deployment of await kube.list(DEPLOYMENTS, selectionOf(ref))) {
+    const unmet = unmetTerms(
+      labelsAt(service, 'spec.selector'),
+      deployment.spec?.template.metadata?.labels ?? {},
+    );
+    if (unmet.length > 0 && deployment.spec?.replicas !== 0)
+      throw new ChartFault(
+        'ChartError',
+        `${objectText(service)} would select ${some(unmet)}, which the running pods of ${deployment.metadata.name} do not have.`,
+      );
+  }
+}
+
+/** What steers capacity and traffic stays as it is live. */
+function bodyFor(
+  { object, address }: Placed,
+  live: Foreign | undefined,
+  anchor: RawConfigMap,
+  prepared: Prepared,
+): object {
+  const { name, uid, namespace } = anchor.metadata;
+  const anchors = (live?.metadata.ownerReferences ?? []).filter(
+    (owner) => owner.name.endsWith('-anchor') && owner.name !== name,
+  );
+  const ownerReferences =
+    address.namespace === namespace
+      ? [...anchors, { apiVersion: 'v1', kind: 'ConfigMap', name, uid }]
+      : undefined;
+  const body = { ...object, metadata: { ...object.metadata, namespace: address.namespace, ownerReferences } };
+  if (!live) return body;
+  if (object === prepared.deployment)
+    return { ...body, spec: { ...(object.spec as object), replicas: dig(live, 'spec.replicas') } };
+  if (object !== prepared.service) return body;
+  const { [LABEL.release]: pinned, [LABEL.traffic]: enabled } = labelsAt(live, 'spec.selector');
+  const selector = {
+    ...labelsAt(object, 'spec.selector'),
+    [LABEL.release]: pinned,
+    [LABEL.traffic]: enabled,
+  };
+  return { ...body, spec: { ...(object.spec as object), selector } };
+}
+
+async function anchorFor(
+  kube: KubeClient,
+  release: Release,
+  targetUID: string | undefined,
+  placed: Placed[],
+): Promise<RawConfigMap> {
+  const { name, namespace, labels } = release.metadata;
+  const place = { namespace, name: anchorName(name) };
+  // The garbage collector follows no owner across namespaces.
+  const outside = placed.filter(
+    ({ address }) => address.namespace !== namespace && !CONTAINERS.includes(address.kind),
+  );
+  const data = {
+    InstallationTargetUID: targetUID,
+    Outside: JSON.stringify(outside.map(({ resource, address }): Place => ({ resource, address }))),
+  };
+  try {
+    return (
+      (await kube.find(CONFIG_MAPS, place)) ??
+      (await kube.create(CONFIG_MAPS, { namespace }, { metadata: { ...place, labels }, data }))
+    );
+  } catch (error) {
+    throw hasStatus(error, 404)
+      ? new ChartFault('ChartError', `the namespace ${namespace} does not exist.`)
+      : error;
+  }
+}
+
+async function install(
+  scope: Scope,
+  ref: ObjectRef,
+  { cluster, release: name, isTakeover }: Installing,
+): Promise<void> {
+  const held = (await readLineage(scope.kube, ref)).all.find(({ release }) => release.metadata.name === name);
+  if (!held) return;
+  const { release } = held;
+  const [kube, prepared] = await Promise.all([
+    scope.members.reach(cluster, scope.signal),
+    scope.releases.charts.prepare(release),
+  ]);
+  const placed = await placementsOf(scope, kube, release, prepared);
+  const lives = await Promise.all(placed.map(({ resource, address }) => kube.find(resource, address)));
+  const isOwn = (live: Foreign): boolean => live.metadata.labels?.[LABEL.app] === ref.name;
+  const stranger = placed.find(
+    ({ address }, index) => lives[index] && !isOwn(lives[index]) && !CONTAINERS.includes(address.kind),
+  );
+  if (stranger)
+    throw new ChartFault(
+      'ChartError',
+      `${objectText(stranger.object)} exists, and lacks the label ${LABEL.app}=${ref.name}.`,
+    );
+  if (isTakeover && release.status?.achievedStep === undefined) await requireSelected(kube, ref, prepared);
+
+  const anchor = await anchorFor(kube, release, held.InstallationTarget?.metadata.uid, placed);
+  for (const [index, each] of placed.entries()) {
+    const live = lives[index];
+    const isOwned =
+      each.address.namespace !== ref.namespace ||
+      live?.metadata.ownerReferences?.some(({ uid }) => uid === anchor.metadata.uid);
+    const isDue =
+      !live || (isOwn(live) && (isTakeover || (!isOwned && live.metadata.labels?.[LABEL.ownedBy] === name)));
+    if (isDue)
+      await write(kube, each.address, () =>
+        kube.apply(each.resource, each.address, bodyFor(each, live, anchor, prepared)),
+      );
+  }
+}
+
+/** Returns why each failed that did, by `release/cluster`. Clusters go together, and Releases in one cluster in turn. */
+export async function installReleases(
+  scope: Scope,
+  { ref, installs }: { ref: ObjectRef; installs: Installing[] },
+): Promise<Record<string, Fault>> {
+  const faults: Record<string, Fault> = {};
+  const inCluster = async (cluster: string): Promise<void> => {
+    // The contender's version of what they share is the one to stay, so it is first to fill a gap.
+    for (const each of installs.filter((other) => other.cluster === cluster).reverse()) {
+      await install(scope, ref, each).catch((error: unknown) => {
+        scope.signal.throwIfAborted();
+        faults[`${each.release}/${cluster}`] = {
+          reason: error instanceof ChartFault ? 'ChartError' : 'TargetClusterClientError',
+          message: messageOf(error),
+        };
+      });
+    }
+  };
+  await Promise.all([...new Set(installs.map(({ cluster }) => cluster))].map(inCluster));
+  return faults;
+}
+
+function outsideOf({ data }: RawConfigMap): Place[] {
+  return JSON.parse(data?.Outside ?? '[]') as Place[];
+}
+
+/** The member's garbage collector then deletes what no other Release of the application owns. */
+export async function uninstall(
+  scope: Scope,
+  ref: ObjectRef,
+  { cluster, release }: Placement,
+): Promise<void> {
+  const kube = await scope.members.reach(cluster, scope.signal);
+  const anchors = (await kube.list(CONFIG_MAPS, selectionOf(ref))).filter(
+    ({ metadata }) => metadata.name === anchorName(metadata.labels?.[LABEL.release] ?? ''),
+  );
+  const anchor = anchors.find(({ metadata }) => metadata.name === anchorName(release));
+  if (!anchor) return;
+  const needed = anchors
+    .filter((other) => other !== anchor)
+    .flatMap(outsideOf)
+    .map(({ address }) => keyOf(address));
+  for (const { resource, address } of outsideOf(anchor).filter(
+    (each) => !needed.includes(keyOf(each.address)),
+  )) {
+    // Whoever can write the anchor must not be able to have anything else deleted.
+    const { uid, labels } = (await unless(kube.get(resource, address), 404))?.metadata ?? {};
+    if (labels?.[LABEL.app] === ref.name)
+      await kube.delete(resource, address, { preconditions: { uid }, propagationPolicy: 'Background' });
+  }
+  await kube.delete(CONFIG_MAPS, anchor.metadata, {
+    preconditions: { uid: anchor.metadata.uid },
+    propagationPolicy: 'Background',
+  });
+}
+
+export async function uninstallReleases(
+  scope: Scope,
+  { ref, removals }: { ref: ObjectRef; removals: Placement[] },
+): Promise<void> {
+  for (const removal of removals) await uninstall(scope, ref, removal);
+}

@@ -1,0 +1,41 @@
+// A member cluster, for releases and bindings alike.
+import { z } from 'zod';
+import { count, fields } from './fields.ts';
+import { apiVersionOf } from './kinds.ts';
+import type { KubeObject } from './kubernetes.ts';
+import type { Named } from './metadata.ts';
+import { clusterMetadata } from './metadata-schema.ts';
+
+/** Each Cluster has a Secret of its own name here. */
+export const MEMBERS_NAMESPACE = 'shipper-system';
+export const SKIP_TLS_ANNOTATION = 'shipper.booking.com/cluster-secret.insecure-tls-skip-verify';
+
+export const memberSpecSchema = fields({
+  apiMaster: z.string().regex(/^https:\/\/[^@?#\s]+$/, 'must be an https URL, without credentials'),
+  region: z.string().min(1, 'must not be empty'),
+  capabilities: z.array(z.string()).nullish(),
+  scheduler: fields({
+    unschedulable: z.boolean().optional().describe('Keep new Releases away.'),
+    weight: count.optional().describe('How much it is preferred. The default is 100.'),
+    identity: z
+      .string()
+      .optional()
+      .describe('Hashed in place of its name, to take over the place of another.'),
+  }).optional(),
+});
+
+export const memberSchema = fields({
+  apiVersion: z.literal(apiVersionOf('Cluster')),
+  kind: z.literal('Cluster'),
+  metadata: clusterMetadata(),
+  spec: memberSpecSchema,
+});
+
+export const memberStatusSchema = z.object({
+  inService: z.boolean().optional(),
+  message: z.string().optional(),
+});
+
+export type MemberStatus = z.infer<typeof memberStatusSchema>;
+export type MemberCluster = Named<z.infer<typeof memberSchema>> & { status?: MemberStatus };
+export type StoredMember = KubeObject & Pick<MemberCluster, 'spec' | 'status'>;

@@ -1,0 +1,112 @@
+import { z } from 'zod';
+import { count, durationSchema, fields, wavesSchema } from '../fields.ts';
+import { apiVersionOf } from '../kinds.ts';
+import type { KubeObject } from '../kubernetes.ts';
+import { namespacedMetadata } from '../metadata-schema.ts';
+import type { Named } from '../metadata.ts';
+import { conditionSchema, keptStatusShape, phaseSchema } from '../status-schema.ts';
+import { ANNOTATION, LONGEST_NAME } from './names.ts';
+
+const text = z.string().min(1, 'must not be empty');
+
+export const chartSchema = fields({
+  name: text.max(250),
+  version: z
+    .string()
+    .max(250)
+    .optional()
+    .describe('A version or a range. It is replaced by the version that is found.'),
+  repoUrl: z
+    .string()
+    .refine(
+      (url) => /^https?:\/\/[^/@?#\s]+(\/[^?#\s]*)?$/.test(url),
+      'must be the http or https URL of a Helm repository, without credentials or a query',
+    ),
+});
+
+export const valuesSchema = z.record(z.string(), z.unknown());
+
+const percent = count.max(100, 'must be a percentage, at most 100');
+
+const stepSchema = fields({
+  name: text,
+  capacity: fields({ incumbent: percent, contender: percent }),
+  traffic: fields({ incumbent: count, contender: count }),
+});
+
+export const environmentSchema = fields({
+  chart: chartSchema,
+  values: valuesSchema.nullish(),
+  clusterRequirements: fields({
+    regions: z
+      .array(
+        fields({ name: text, replicas: count.optional().describe('How many clusters. The default is 1.') }),
+      )
+      .min(1, 'must name a region'),
+    capabilities: z.array(z.string()).nullish(),
+  }),
+  strategy: fields({ steps: z.array(stepSchema).min(1, 'must have a step').max(100) }),
+});
+
+export const applicationSpecSchema = fields({
+  revisionHistoryLimit: z
+    .int32()
+    .nullish()
+    .describe('How many earlier complete Releases are kept. The default is 20.'),
+  template: environmentSchema,
+});
+
+const ANNOTATIONS = {
+  [ANNOTATION.waves]: wavesSchema,
+  [ANNOTATION.soak]: durationSchema,
+  [ANNOTATION.stepTimeout]: durationSchema,
+  [ANNOTATION.checkQuery]: text.max(4000),
+  [ANNOTATION.checkWorkflow]: text.max(200),
+  [ANNOTATION.checkTaskQueue]: text.max(200),
+};
+
+export const applicationSchema = fields({
+  apiVersion: z.literal(apiVersionOf('Application')),
+  kind: z.literal('Application'),
+  metadata: namespacedMetadata(ANNOTATIONS)
+    .refine(({ name, generateName }) => (name ?? `${generateName}xxxxx`).length <= LONGEST_NAME, {
+      path: ['name'],
+      error: `must be at most ${LONGEST_NAME} characters, since Helm limits the names of its Releases`,
+    })
+    .refine(
+      ({ annotations = {} }) =>
+        ANNOTATION.checkWorkflow in annotations === ANNOTATION.checkTaskQueue in annotations,
+      {
+        path: ['annotations'],
+        error: `must have both ${ANNOTATION.checkWorkflow} and ${ANNOTATION.checkTaskQueue}, or neither`,
+      },
+    ),
+  spec: applicationSpecSchema,
+});
+
+/** The newest Release, as far as it has come. */
+const currentSchema = z.object({
+  name: z.string(),
+  targetStep: z.int(),
+  stepName: z.string().optional(),
+  stepsCount: z.int(),
+  achievedStep: z.int().optional(),
+  incumbent: z.string().optional(),
+});
+
+export const applicationStatusSchema = z.object({
+  phase: phaseSchema,
+  ...keptStatusShape,
+  history: z.array(z.string()).optional(),
+  conditions: z.array(conditionSchema).optional(),
+  release: currentSchema.optional(),
+  clusters: z.array(z.object({ name: z.string(), state: z.string() })).optional(),
+});
+
+export type Chart = z.infer<typeof chartSchema>;
+export type Step = z.infer<typeof stepSchema>;
+export type Environment = z.infer<typeof environmentSchema>;
+export type ApplicationManifest = Named<z.infer<typeof applicationSchema>>;
+export type ApplicationStatus = z.infer<typeof applicationStatusSchema>;
+export type Application = ApplicationManifest & { status: ApplicationStatus };
+export type StoredApplication = KubeObject & Pick<ApplicationManifest, 'spec'>;

@@ -1,0 +1,94 @@
+// What an Application's keeper and its activities pass to each other.
+import type { OwnedKind } from '../kinds.ts';
+import type { Wait } from '../status.ts';
+import type { ApplicationStatus } from './application.ts';
+
+/** One request to the hub, as a rule decided it. */
+export type HubWrite = { kind: OwnedKind | 'Application'; name: string } & (
+  { patch: object; subresource?: 'status' } | { deleteUID: string }
+);
+
+/** With a version, the write is made only if the object is still as it was seen. */
+export interface Seen {
+  name: string;
+  resourceVersion?: string;
+}
+
+/** What to change in one member cluster, in this order. */
+export interface MemberChange {
+  cluster: string;
+  enable: Seen[];
+  /** A merge patch of the production Service's selector. */
+  select?: Seen & { selector: Record<string, string | null> };
+  disable: Seen[];
+  scale: (Seen & { replicas: number })[];
+}
+
+export interface Placement {
+  cluster: string;
+  release: string;
+}
+
+export interface Installing extends Placement {
+  /** Otherwise only what is missing is created. */
+  isTakeover: boolean;
+}
+
+/** A condition's reason and message. */
+export interface Fault {
+  reason: string;
+  message: string;
+}
+
+/** What the keeper knows, and the objects do not say. */
+export interface Memory {
+  /** No step is taken. What the targets say is still enforced. */
+  isHeld: boolean;
+  /** How many waves of a step have been soaked and checked. */
+  passed?: { step: string; count: number };
+  /** By Release, or by `release/cluster` for an installation. */
+  faults: Record<string, Fault>;
+  /** Look for missing objects, beyond those that every survey reads. */
+  isThorough?: boolean;
+}
+
+export interface Wave {
+  /** The Release's UID and its target step. */
+  step: string;
+  index: number;
+  clusters: string[];
+  holds: boolean;
+  /** It has clusters of the contender, so it is soaked and checked. */
+  isChecked: boolean;
+}
+
+export interface Facts extends Pick<ApplicationStatus, 'history' | 'release' | 'clusters'> {
+  /** Of the Release in `release`. */
+  contender?: { uid: string; isComplete: boolean; isAtHighest: boolean };
+  /** The newest Release, if it has failed a check or a deadline. */
+  rolledBack?: { name: string; uid: string; reason: string };
+  /** Why the contender cannot be carried out. */
+  failure?: string;
+  brokenHistory?: Fault;
+  /** The wave that a step forward has reached. */
+  wave?: Wave;
+  /** The target step is achieved, and nothing is left to move. */
+  isSettled: boolean;
+  isAborting: boolean;
+  /** They hold something that is due. */
+  blocks: Wait[];
+  isBlocked: boolean;
+  waits: Wait[];
+}
+
+export interface Decision {
+  /** Make a Release of the template, or return the template to the newest Release's. */
+  revision?: 'create' | 'abort';
+  /** Releases that need their clusters or their targets. */
+  unscheduled: string[];
+  hubWrites: HubWrite[];
+  installs: Installing[];
+  changes: MemberChange[];
+  removals: Placement[];
+  facts: Facts;
+}

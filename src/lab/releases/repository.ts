@@ -1,0 +1,70 @@
+import { execFile } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import { once } from 'node:events';
+import { cp, mkdir, mkdtemp, readFile, writeFile } from 'node:fs/promises';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { dirname, join } from 'node:path';
+import { promisify } from 'node:util';
+import { stringify } from 'yaml';
+import { findPrograms } from '../../tools/programs.ts';
+import { LOOPBACK } from '../../tools/temporal-server.ts';
+import { example } from '../demos/demo.ts';
+import type { Lab } from '../lab.ts';
+
+export const CHART = 'web';
+
+/** A Helm repository on loopback, with versions of `examples/release/chart`. */
+export class ChartRepository {
+  url = '';
+  isDown = false;
+  /** By version. */
+  readonly archives = new Map<string, Buffer>();
+  private readonly server = createServer(({ url = '' }, response) => {
+    const body =
+      url === '/index.yaml'
+        ? this.index()
+        : this.archives.get(url.slice(`/${CHART}-`.length, -'.tgz'.length));
+    response.writeHead(this.isDown ? 503 : body ? 200 : 404).end(this.isDown ? undefined : body);
+  });
+
+  private constructor(private readonly lab: Lab) {}
+
+  static async start(lab: Lab): Promise<ChartRepository> {
+    const repository = lab.own(new ChartRepository(lab));
+    await once(repository.server.listen(0, LOOPBACK), 'listening');
+    repository.url = `http://${LOOPBACK}:${(repository.server.address() as AddressInfo).port}`;
+    return repository;
+  }
+
+  /** `files` are written over the example's, by their paths in the chart. */
+  async publish(version: string, files: Record<string, string> = {}): Promise<void> {
+    const [{ helm }, folder] = await Promise.all([
+      findPrograms(['helm']),
+      mkdtemp(join(this.lab.folder, 'chart-')),
+    ]);
+    const chart = join(folder, CHART);
+    await cp(example('release/chart'), chart, { recursive: true });
+    for (const [path, text] of Object.entries(files)) {
+      await mkdir(dirname(join(chart, path)), { recursive: true });
+      await writeFile(join(chart, path), text);
+    }
+    await promisify(execFile)(helm, ['package', `--version=${version}`, chart], {
+      cwd: folder,
+      env: this.lab.env,
+    });
+    this.archives.set(version, await readFile(join(folder, `${CHART}-${version}.tgz`)));
+  }
+
+  stop(): void {
+    this.server.close().closeAllConnections();
+  }
+
+  private index(): string {
+    const entries = [...this.archives].map(([version, archive]) => ({
+      ...{ name: CHART, version, urls: [`${CHART}-${version}.tgz`] },
+      digest: createHash('sha256').update(archive).digest('hex'),
+    }));
+    return stringify({ apiVersion: 'v1', entries: { [CHART]: entries } });
+  }
+}

@@ -1,0 +1,276 @@
+// One turn of an Application's keeper, from all that was read to all that is to be written.
+import type { StoredApplication, Step } from '../../api/releases/application.ts';
+import type { Decision, Facts, Fault, HubWrite, Memory, Placement } from '../../api/releases/coordination.ts';
+import { RELEASE_FINALIZER } from '../../api/releases/names.ts';
+import { MOST_LISTED, type Wait } from '../../api/status.ts';
+import { releasePatch } from '../machines/ownership.ts';
+import { mergePatch } from '../patches.ts';
+import { canonical } from '../text.ts';
+import { type Ground, groundOf, type MemberReading, type Order, type Party } from './ground.ts';
+import {
+  brokenHistoryOf,
+  chosenBy,
+  clustersOf,
+  generationOf,
+  hasTargets,
+  type Held,
+  isComplete,
+  isLeaving,
+  isPlaced,
+  type Lineage,
+  nameOf,
+  revisionOf,
+  upkeepOf,
+} from './lineage.ts';
+import { releaseStatusOf } from './release-status.ts';
+import { isDrained, type Shift, shiftOf } from './shift.ts';
+import { type Course, courseOf, installsOf, isWholeIn, type Situation } from './strategy.ts';
+import { type Presence, specsOf, statusOf, TARGET_KINDS } from './targets.ts';
+import { awayWaits, installWaits, leftoverWaits, stateOf, stepWaits } from './waits.ts';
+
+export interface World {
+  application: StoredApplication;
+  /** The Application is invalid, so nothing is made of its template. */
+  isInvalid: boolean;
+  lineage: Lineage;
+  members: Record<string, MemberReading>;
+  regions: Record<string, string>;
+  /** The blocks that the Application does not override, and those that its contender does not either. */
+  blocks: Record<'application' | 'contender', Wait[]>;
+  memory: Memory;
+  now: number;
+}
+
+interface Progress {
+  situation: Situation;
+  course: Course;
+}
+
+function stepOf(held: Held | undefined): Step | undefined {
+  return held?.release.spec.environment.strategy.steps[held.release.spec.targetStep];
+}
+
+function executionFault(held: Held): Fault | undefined {
+  const { targetStep, environment } = held.release.spec;
+  const message = `${nameOf(held)} has the targetStep ${targetStep}, and its last step is ${environment.strategy.steps.length - 1}.`;
+  return stepOf(held) ? undefined : { reason: 'StrategyExecutionFailed', message };
+}
+
+/** It is leaving that cluster, and has nothing more to lose there. */
+function isSpent({ ground, party }: Presence): boolean {
+  return (
+    !ground.unreachable &&
+    party.role === 'leftover' &&
+    isDrained(party) &&
+    (isLeaving(party.held) || !chosenBy(party.held).includes(ground.cluster))
+  );
+}
+
+class Turn {
+  readonly grounds: Ground[];
+  readonly progress?: Progress;
+  readonly shifts: Shift[];
+
+  constructor(private readonly world: World) {
+    const { application, lineage, members, regions, blocks, isInvalid } = world;
+    const { contender } = lineage;
+    const step = stepOf(contender);
+    const names = [...new Set(lineage.all.flatMap(clustersOf))].sort();
+    this.grounds = names.map((name) =>
+      groundOf(name, lineage, step, members[name] ?? { unreachable: 'was not read' }),
+    );
+    if (contender && step) {
+      const isHeld =
+        world.memory.isHeld ||
+        isInvalid ||
+        blocks.contender.length > 0 ||
+        contender.release.status?.rolledBack !== undefined;
+      const annotations = isInvalid ? {} : (application.metadata.annotations ?? {});
+      const situation = {
+        lineage,
+        contender,
+        grounds: this.grounds,
+        regions,
+        annotations,
+        memory: { ...world.memory, isHeld },
+      };
+      const course = courseOf(situation);
+      // Without its annotations, nothing says that the waves have passed.
+      this.progress = { situation, course: { ...course, isAchieved: course.isAchieved && !isInvalid } };
+    }
+    const { stages, lead = 'contender' } = this.progress?.course ?? {};
+    this.shifts = this.grounds
+      .filter(({ unreachable }) => !unreachable)
+      .map((ground) =>
+        shiftOf(ground, stages?.get(ground.cluster) ?? 'held', {
+          lead,
+          isWhole: contender !== undefined && isWholeIn(ground, contender),
+        }),
+      );
+  }
+
+  presencesOf(held: Held): Presence[] {
+    return this.grounds.flatMap((ground) =>
+      ground.parties.filter((party) => party.held === held).map((party) => ({ ground, party })),
+    );
+  }
+
+  removals(): Placement[] {
+    return this.world.lineage.all
+      .flatMap((held) => this.presencesOf(held))
+      .filter((presence) => isSpent(presence) && presence.party.hasAnchor)
+      .map(({ ground, party }) => ({ cluster: ground.cluster, release: party.name }));
+  }
+
+  /** The targets' specs, and the finalizer of a Release that has left every cluster. */
+  orders(held: Held): HubWrite[] {
+    const name = nameOf(held);
+    const present = this.presencesOf(held).filter(
+      (presence) => !isSpent(presence) || presence.party.hasAnchor,
+    );
+    const release =
+      isLeaving(held) && present.length === 0 && releasePatch(held.release.metadata, [RELEASE_FINALIZER]);
+    if (release) return [{ kind: 'Release', name, patch: release }];
+    const orderFor = (party: Party): Order =>
+      this.shifts.map(({ orders }) => orders.get(party)).find(Boolean) ?? party.order;
+    const specs = specsOf(present, orderFor);
+    return TARGET_KINDS.flatMap((kind): HubWrite[] => {
+      const { metadata, spec } = held[kind] ?? {};
+      const isSame = canonical({ ...spec, ...specs[kind] }) === canonical(spec);
+      return !metadata || isSame
+        ? []
+        : [{ kind, name, patch: { metadata: { uid: metadata.uid }, spec: specs[kind] } }];
+    });
+  }
+
+  reports(held: Held): HubWrite[] {
+    const { lineage, memory, now, blocks } = this.world;
+    const [name, presences] = [nameOf(held), this.presencesOf(held)];
+    const isContender = held === lineage.contender;
+    const standing = {
+      ...{ scheduling: memory.faults[name], blocks: held === lineage.newest ? blocks.contender : [] },
+      ...(isContender && { progress: this.progress, execution: executionFault(held) }),
+    };
+    const statuses = [
+      ['Release', held.release, releaseStatusOf(held, standing, now)] as const,
+      ...TARGET_KINDS.map(
+        (kind) =>
+          [kind, held[kind], held[kind] && statusOf(kind, held[kind], presences, { memory, now })] as const,
+      ),
+    ];
+    return statuses.flatMap(([kind, stored, status]): HubWrite[] => {
+      const same = canonical(stored?.status ?? {}) === canonical(status ?? {});
+      const patch =
+        stored && !same && mergePatch(stored.metadata.resourceVersion, { status: stored.status }, { status });
+      return patch ? [{ kind, name, subresource: 'status', patch }] : [];
+    });
+  }
+
+  waits(): Wait[] {
+    const { awaited = [], lead = 'contender' } = this.progress?.course ?? {};
+    const matters = (ground: Ground): boolean =>
+      ground.parties.some(
+        (party) => party.role === 'contender' || isLeaving(party.held) || !isDrained(party),
+      );
+    return [
+      ...this.grounds
+        .filter(matters)
+        .flatMap((ground) => [...awayWaits(ground), ...installWaits(ground, this.world.memory)]),
+      ...awaited.flatMap((ground) => stepWaits(ground, lead)),
+      ...this.grounds.flatMap(leftoverWaits),
+    ];
+  }
+
+  facts(): Omit<Facts, 'blocks' | 'isBlocked'> {
+    const { all, newest, contender, incumbent } = this.world.lineage;
+    const { course } = this.progress ?? {};
+    const rolledBack = newest?.release.status?.rolledBack;
+    const common = {
+      history: all.filter((held) => !isLeaving(held)).map(nameOf),
+      clusters: this.grounds
+        .slice(0, MOST_LISTED)
+        .map((ground) => ({ name: ground.cluster, state: stateOf(ground) })),
+      rolledBack:
+        newest && rolledBack !== undefined
+          ? { name: nameOf(newest), uid: newest.release.metadata.uid, reason: rolledBack }
+          : undefined,
+      ...{ waits: this.waits(), wave: course?.wave },
+    };
+    if (!contender) return { ...common, isSettled: false, isAborting: false };
+    const { metadata, spec, status } = contender.release;
+    const achievedStep = course?.isAchieved ? spec.targetStep : status?.achievedStep?.step;
+    const isOrdered = this.grounds.every(({ parties }) =>
+      parties.every(({ role, order, goal }) => role === 'leftover' || canonical(order) === canonical(goal)),
+    );
+    const isAborting = all.some((held) => generationOf(held) > generationOf(contender) && isLeaving(held));
+    return {
+      ...{ ...common, isAborting, failure: executionFault(contender)?.message },
+      // A step that has been achieved stays so while a pod or a cluster is away. The waits tell of that.
+      isSettled:
+        course !== undefined &&
+        (course.isAchieved || (achievedStep === spec.targetStep && isOrdered && !course.isRetreat)),
+      release: {
+        ...{
+          name: metadata.name,
+          targetStep: spec.targetStep,
+          stepName: stepOf(contender)?.name,
+          achievedStep,
+        },
+        ...{ stepsCount: spec.environment.strategy.steps.length, incumbent: incumbent && nameOf(incumbent) },
+      },
+      contender: {
+        uid: metadata.uid,
+        isComplete: isComplete(contender),
+        isAtHighest: spec.targetStep >= (status?.highestStep ?? 0),
+      },
+    };
+  }
+}
+
+/** `reports` are the statuses of what was seen, and can be written at once. */
+export function decide(world: World): Decision & { reports: HubWrite[] } {
+  const { application, lineage, blocks, memory, isInvalid } = world;
+  const brokenHistory = brokenHistoryOf(application, lineage);
+  if (brokenHistory) {
+    const facts = {
+      brokenHistory,
+      isSettled: false,
+      isAborting: false,
+      isBlocked: false,
+      blocks: [],
+      waits: [],
+    };
+    return { unscheduled: [], hubWrites: [], installs: [], changes: [], removals: [], reports: [], facts };
+  }
+  const turn = new Turn(world);
+  const [facts, revision] = [turn.facts(), isInvalid ? undefined : revisionOf(application, lineage)];
+  const mayRevise = !memory.isHeld && blocks.application.length === 0;
+  const mayPlace = !memory.isHeld && blocks.contender.length === 0;
+  const isUnplaced = lineage.newest !== undefined && !isPlaced(lineage.newest);
+  const isToSchedule = (held: Held): boolean =>
+    !isLeaving(held) &&
+    (isPlaced(held) ? !hasTargets(held) : mayPlace && (held === lineage.newest || isComplete(held)));
+  return {
+    revision: mayRevise ? revision : undefined,
+    unscheduled: lineage.all.filter(isToSchedule).map(nameOf),
+    hubWrites: [
+      ...lineage.all.flatMap((held) => turn.orders(held)),
+      ...(isInvalid ? [] : upkeepOf(application, lineage, mayRevise)),
+    ],
+    installs: turn.progress ? installsOf(turn.grounds, turn.progress.course, memory.isThorough) : [],
+    changes: turn.shifts
+      .map(({ change }) => change)
+      .filter(
+        ({ enable, disable, scale, select }) => select ?? enable.length + disable.length + scale.length > 0,
+      ),
+    removals: turn.removals(),
+    reports: lineage.all.flatMap((held) => turn.reports(held)),
+    facts: {
+      ...facts,
+      isSettled: facts.isSettled && !revision && !isUnplaced,
+      isAborting: facts.isAborting || revision === 'abort',
+      isBlocked: blocks.contender.length > 0,
+      blocks: revision ? blocks.application : blocks.contender,
+    },
+  };
+}

@@ -1,0 +1,167 @@
+// An application as one member cluster has it: each Release's pods, and what it is told and meant to have.
+import type { V1EndpointSlice, V1Service } from '@kubernetes/client-node';
+import type { KubeObject, Labels, RawPod, Stored } from '../../api/kubernetes.ts';
+import type { Step } from '../../api/releases/application.ts';
+import { LABEL } from '../../api/releases/names.ts';
+import type { Deployment } from '../pivot/deployments.ts';
+import { hasCondition } from '../pivot/objects.ts';
+import { byName } from '../text.ts';
+import { percentAt, replicasAt, servingPods, type Share } from './amounts.ts';
+import { ENABLED } from './chart.ts';
+import { chosenBy, clustersOf, type Held, type Lineage, nameOf, totalOf } from './lineage.ts';
+
+/** The objects with the application's label. */
+export interface MemberObjects {
+  anchors: KubeObject[];
+  deployments: Deployment[];
+  pods: RawPod[];
+  services: Stored<V1Service>[];
+  slices: Stored<V1EndpointSlice>[];
+}
+
+export type MemberReading = MemberObjects | { unreachable: string };
+
+export interface Order {
+  percent: number;
+  weight: number;
+}
+
+export interface Pod {
+  raw: RawPod;
+  isReady: boolean;
+  isEnabled: boolean;
+  /** It is a ready endpoint of the production Service. */
+  isServing: boolean;
+}
+
+/** A `leftover` is retired, superseded, aborted, rolled back, or no longer meant for this cluster. */
+export interface Party {
+  held: Held;
+  name: string;
+  role: 'contender' | 'incumbent' | 'leftover';
+  total: number;
+  /** What its targets say now. */
+  order: Order;
+  goal: Order;
+  hasAnchor: boolean;
+  deployment?: Deployment;
+  /** Without those that are stopping. */
+  pods: Pod[];
+}
+
+export interface Ground {
+  cluster: string;
+  /** Then nothing is known of its objects. */
+  unreachable?: string;
+  parties: Party[];
+  service?: Stored<V1Service>;
+}
+
+const NOTHING: Order = { percent: 0, weight: 0 };
+
+export function anchorName(release: string): string {
+  return `${release}-anchor`;
+}
+
+function releaseOf({ metadata }: KubeObject): string | undefined {
+  return metadata.labels?.[LABEL.release];
+}
+
+/** Where a target has lost its entry, what is running stands in for it, so that nothing is scaled away. */
+function orderOf(party: Omit<Party, 'order'>, cluster: string): Order {
+  const { held, goal, total, deployment, pods } = party;
+  const isHere = ({ name }: { name: string }): boolean => name === cluster;
+  const isServing = pods.some((pod) => pod.isServing || pod.isEnabled);
+  return {
+    percent:
+      held.CapacityTarget?.spec.clusters.find(isHere)?.percent ??
+      percentAt(total, deployment?.spec?.replicas ?? 0),
+    weight: held.TrafficTarget?.spec.clusters.find(isHere)?.weight ?? (isServing ? goal.weight || 1 : 0),
+  };
+}
+
+export function groundOf(
+  cluster: string,
+  lineage: Lineage,
+  step: Step | undefined,
+  reading: MemberReading,
+): Ground {
+  const none: MemberObjects = { anchors: [], deployments: [], pods: [], services: [], slices: [] };
+  const { anchors, deployments, pods, services, slices } = 'unreachable' in reading ? none : reading;
+  const balancers = services.filter(
+    ({ metadata }) => metadata.labels?.[LABEL.balancer] === 'production' && !metadata.deletionTimestamp,
+  );
+  const [service] = balancers;
+  const endpoints = slices
+    .filter(({ metadata }) => metadata.labels?.['kubernetes.io/service-name'] === service?.metadata.name)
+    .flatMap((slice) => slice.endpoints ?? []);
+  const serving = new Set(
+    endpoints.filter(({ conditions }) => conditions?.ready !== false).map(({ targetRef }) => targetRef?.uid),
+  );
+
+  const partyOf = (held: Held): Party => {
+    const name = nameOf(held);
+    const main = (['contender', 'incumbent'] as const).find(
+      (each) => lineage[each] === held && chosenBy(held).includes(cluster),
+    );
+    const party = {
+      ...{ held, name, role: main ?? 'leftover', total: totalOf(held) ?? 0 },
+      goal: main && step ? { percent: step.capacity[main], weight: step.traffic[main] } : NOTHING,
+      hasAnchor: anchors.some(
+        ({ metadata }) => metadata.name === anchorName(name) && !metadata.deletionTimestamp,
+      ),
+      deployment: deployments.find((each) => releaseOf(each) === name && !each.metadata.deletionTimestamp),
+      pods: pods
+        .filter((raw) => releaseOf(raw) === name && !raw.metadata.deletionTimestamp && isOfDeployment(raw))
+        .sort((a, b) => byName(a.metadata.name, b.metadata.name))
+        .map((raw) => ({
+          raw,
+          isReady: hasCondition(raw, 'Ready'),
+          isEnabled: raw.metadata.labels?.[LABEL.traffic] === ENABLED,
+          isServing: serving.has(raw.metadata.uid),
+        })),
+    } satisfies Omit<Party, 'order'>;
+    return { ...party, order: orderOf(party, cluster) };
+  };
+  const parties = lineage.all.filter((held) => clustersOf(held).includes(cluster)).map(partyOf);
+  return {
+    cluster,
+    parties,
+    service,
+    unreachable: 'unreachable' in reading ? reading.unreachable : undefined,
+  };
+}
+
+function isOfDeployment({ metadata, status }: RawPod): boolean {
+  return (
+    !['Succeeded', 'Failed'].includes(status?.phase ?? '') &&
+    (metadata.ownerReferences ?? []).some(({ kind }) => kind === 'ReplicaSet')
+  );
+}
+
+export function selectorOf({ service }: Ground): Labels {
+  return service?.spec?.selector ?? {};
+}
+
+export function servingOf({ pods }: Party): number {
+  return pods.filter(({ isServing }) => isServing).length;
+}
+
+export function shareAt({ total }: Party, { percent, weight }: Order): Share {
+  return { pods: replicasAt(total, percent), weight };
+}
+
+/**
+ * How many of its pods are to serve. It counts the pods that will exist, and not those that do, so the number
+ * does not move while a step is under way, and is Shipper's once the step is achieved.
+ */
+export function meantToServe(
+  { parties }: Ground,
+  party: Party,
+  orderFor = (each: Party): Order => each.goal,
+): number {
+  return servingPods(
+    shareAt(party, orderFor(party)),
+    parties.map((each) => shareAt(each, orderFor(each))),
+  );
+}

@@ -1,0 +1,194 @@
+// An Application's Releases: which is which, and which are to be made or deleted.
+import type { KubeObject, Labels } from '../../api/kubernetes.ts';
+import { OVERRIDE_ANNOTATION } from '../../api/metadata.ts';
+import type { Environment, StoredApplication } from '../../api/releases/application.ts';
+import type { Decision, Fault, HubWrite } from '../../api/releases/coordination.ts';
+import { ANNOTATION, LABEL, RELEASE_FINALIZER } from '../../api/releases/names.ts';
+import type { Release, Targets } from '../../api/releases/owned.ts';
+import { apiVersionOf } from '../../api/kinds.ts';
+import { holdPatch } from '../machines/ownership.ts';
+import { hasCondition } from '../pivot/objects.ts';
+import { environmentText, hashOf } from './naming.ts';
+
+const DEFAULT_HISTORY = 20;
+
+export interface Held extends Partial<Targets> {
+  release: Release;
+}
+
+export interface Lineage {
+  /** Oldest first, with those that are being deleted. */
+  all: Held[];
+  /** The newest that is not being deleted. */
+  newest?: Held;
+  /** The Release whose strategy is carried out: the newest, unless that was rolled back or cannot be placed. */
+  contender?: Held;
+  incumbent?: Held;
+}
+
+function numberIn({ metadata }: KubeObject, annotation: string): number {
+  const text = metadata.annotations?.[annotation] ?? '';
+  return /^\d+$/.test(text) ? Number(text) : NaN;
+}
+
+export const generationOf = ({ release }: Held): number => numberIn(release, ANNOTATION.generation);
+export const nameOf = ({ release }: Held): string => release.metadata.name;
+export const isComplete = ({ release }: Held): boolean => hasCondition(release, 'Complete');
+export const isLeaving = ({ release }: Held): boolean => release.metadata.deletionTimestamp !== undefined;
+
+export function chosenBy({ release }: Held): string[] {
+  return (release.metadata.annotations?.[ANNOTATION.clusters] ?? '')
+    .split(',')
+    .map((name) => name.trim())
+    .filter(Boolean);
+}
+
+/** With those that it is no longer meant for, and has yet to leave. */
+export function clustersOf(held: Held): string[] {
+  return [...new Set([...chosenBy(held), ...(held.InstallationTarget?.spec.clusters ?? [])])].sort();
+}
+
+export function totalOf({ release, CapacityTarget }: Held): number | undefined {
+  return release.status?.replicas ?? CapacityTarget?.spec.clusters[0]?.totalReplicaCount;
+}
+
+export function isPlaced(held: Held): boolean {
+  return chosenBy(held).length > 0 && totalOf(held) !== undefined;
+}
+
+export function hasTargets({ InstallationTarget, CapacityTarget, TrafficTarget }: Held): boolean {
+  return Boolean(InstallationTarget && CapacityTarget && TrafficTarget);
+}
+
+export function lineageOf(held: Held[]): Lineage {
+  const all = held.toSorted((a, b) => generationOf(a) - generationOf(b));
+  const live = all.filter((each) => !isLeaving(each));
+  const newest = live.at(-1);
+  const before = (later?: Held): Held | undefined =>
+    live.slice(0, later && live.indexOf(later)).findLast((each) => isComplete(each) && isPlaced(each));
+  const stands = newest && isPlaced(newest) && !(newest.release.status?.rolledBack && before(newest));
+  const contender = stands ? newest : before(newest);
+  return { all, newest, contender, incumbent: contender && before(contender) };
+}
+
+export function brokenHistoryOf(application: StoredApplication, { all }: Lineage): Fault | undefined {
+  const broken = all.find((held) => Number.isNaN(generationOf(held)));
+  if (broken)
+    return {
+      reason: 'BrokenReleaseGeneration',
+      message: `${nameOf(broken)} needs a number in its annotation ${ANNOTATION.generation}.`,
+    };
+  const isBroken =
+    ANNOTATION.highestGeneration in (application.metadata.annotations ?? {}) &&
+    Number.isNaN(numberIn(application, ANNOTATION.highestGeneration));
+  return isBroken
+    ? {
+        reason: 'BrokenApplicationObservedGeneration',
+        message: `${ANNOTATION.highestGeneration} must be a number.`,
+      }
+    : undefined;
+}
+
+export function isResolved({
+  metadata: { annotations = {} },
+  spec,
+}: Pick<StoredApplication, 'spec'> & { metadata: { annotations?: Labels } }): boolean {
+  const { name, version } = spec.template.chart;
+  return (
+    annotations[ANNOTATION.chartName] === name &&
+    version !== undefined &&
+    annotations[ANNOTATION.resolvedVersion] === version
+  );
+}
+
+export function resolvedAnnotations({ chart }: Environment, raw = chart.version): Labels {
+  return {
+    [ANNOTATION.chartName]: chart.name,
+    [ANNOTATION.rawVersion]: raw ?? '',
+    [ANNOTATION.resolvedVersion]: chart.version ?? '',
+  };
+}
+
+export function isOf(environment: Environment, held: Held | undefined): boolean {
+  return (
+    held !== undefined && environmentText(held.release.spec.environment) === environmentText(environment)
+  );
+}
+
+export function revisionOf(application: StoredApplication, { all, newest }: Lineage): Decision['revision'] {
+  const { template } = application.spec;
+  if (!newest) return 'create';
+  const highest = numberIn(application, ANNOTATION.highestGeneration);
+  const deleted = all.filter(
+    (held) => generationOf(held) > generationOf(newest) && generationOf(held) <= highest,
+  );
+  // A template that was changed along with the deletion is a new request, and not the one that is given up.
+  const isAbort =
+    generationOf(newest) < highest && (deleted.length === 0 || deleted.some((held) => isOf(template, held)));
+  if (isAbort) return 'abort';
+  return isResolved(application) && isOf(template, newest) ? undefined : 'create';
+}
+
+export function releaseFor(
+  application: {
+    metadata: { name: string; namespace?: string; uid?: string; labels?: Labels; annotations?: Labels };
+  },
+  environment: Environment,
+  { all }: Lineage,
+): Release {
+  const { name: app, namespace, uid, labels, annotations = {} } = application.metadata;
+  const hash = hashOf(environment);
+  const next = (numbers: number[]): number => Math.max(-1, ...numbers.filter((each) => each >= 0)) + 1;
+  const twins = all.filter(({ release }) => release.metadata.labels?.[LABEL.hash] === hash);
+  const iteration = next(twins.map(({ release }) => numberIn(release, ANNOTATION.iteration)));
+  const name = `${app}-${hash}-${iteration}`;
+  const override = annotations[OVERRIDE_ANNOTATION];
+  const metadata = {
+    ...{ name, namespace, finalizers: [RELEASE_FINALIZER] },
+    labels: { ...labels, [LABEL.app]: app, [LABEL.release]: name, [LABEL.hash]: hash },
+    annotations: {
+      [ANNOTATION.generation]: `${next(all.map(generationOf))}`,
+      [ANNOTATION.iteration]: `${iteration}`,
+      ...(override && { [OVERRIDE_ANNOTATION]: override }),
+    },
+    ownerReferences: [
+      { apiVersion: apiVersionOf('Application'), kind: 'Application', name: app, uid, controller: true },
+    ],
+  };
+  return {
+    apiVersion: apiVersionOf('Release'),
+    kind: 'Release',
+    metadata,
+    spec: { targetStep: 0, environment },
+  } as unknown as Release;
+}
+
+/** Holds each Release until its pods have gone, notes the newest, and deletes those that are superseded or too old. */
+export function upkeepOf(
+  application: StoredApplication,
+  { all, newest }: Lineage,
+  mayDelete: boolean,
+): HubWrite[] {
+  const earlier = all.filter((held) => held !== newest && !isLeaving(held));
+  const limit = Math.min(1000, Math.max(1, application.spec.revisionHistoryLimit ?? DEFAULT_HISTORY));
+  const kept = earlier.filter(isComplete).slice(-limit);
+  const { name, uid } = application.metadata;
+  const isNews = newest && !(numberIn(application, ANNOTATION.highestGeneration) >= generationOf(newest));
+  const highest = isNews
+    ? [{ metadata: { uid, annotations: { [ANNOTATION.highestGeneration]: `${generationOf(newest)}` } } }]
+    : [];
+  const holds = all.flatMap(({ release }): HubWrite[] => {
+    const patch = holdPatch(release, RELEASE_FINALIZER);
+    return patch ? [{ kind: 'Release', name: release.metadata.name, patch }] : [];
+  });
+  const going = mayDelete && holds.length === 0 ? earlier.filter((held) => !kept.includes(held)) : [];
+  return [
+    ...holds,
+    ...highest.map((patch): HubWrite => ({ kind: 'Application', name, patch })),
+    ...going.map(({ release: { metadata } }): HubWrite => ({
+      kind: 'Release',
+      name: metadata.name,
+      deleteUID: metadata.uid,
+    })),
+  ];
+}

@@ -1,0 +1,43 @@
+import type { Application } from '../../api/releases/application.ts';
+import type { OwnedObject } from '../../api/releases/owned.ts';
+import type { Outline } from '../outline.ts';
+
+const MOST_ROWS = 20;
+
+export function applicationOutline({ status: { release, clusters = [] } }: Application): Outline {
+  const verb = release?.achievedStep === release?.targetStep ? 'at' : 'going to';
+  return {
+    progress: release
+      ? `${release.name} ${verb} step ${release.targetStep} (${release.stepName ?? 'unknown'}) of 0 to ${release.stepsCount - 1}`
+      : 'no Release yet',
+    working: [],
+    failed: [],
+    lines: clusters.slice(0, MOST_ROWS).map(({ name, state }) => `${name}: ${state}`),
+    table: () => [
+      ['Cluster', 'Pods'],
+      ...clusters.slice(0, MOST_ROWS).map(({ name, state }) => [name, state]),
+    ],
+  };
+}
+
+/** The commands that apply to it now, besides `approve` and `apply`. */
+export function applicationControls({ status }: Application, isPaused: boolean): string[] {
+  return [
+    isPaused || status.phase === 'Failed' ? 'resume' : 'pause',
+    ...(status.release?.incumbent ? ['undo'] : []),
+  ];
+}
+
+/** Its phase, its progress and what it is waiting for, as `get` lists them. */
+export function ownedRow(object: OwnedObject): string[] {
+  const conditions = object.status?.conditions ?? [];
+  const isTrue = (type: string): boolean =>
+    conditions.some((each) => each.type === type && each.status === 'True');
+  const fault = conditions.find(({ status, reason }) => status === 'False' && reason);
+  const waiting = fault ? `${fault.reason}: ${fault.message}` : '';
+  if (object.kind !== 'Release')
+    return [isTrue('Ready') ? 'Ready' : 'NotReady', `${object.spec.clusters.length} clusters`, waiting];
+  const { achievedStep, rolledBack } = object.status ?? {};
+  const progress = `target step ${object.spec.targetStep}, achieved ${achievedStep ? `${achievedStep.step} (${achievedStep.name})` : 'none'}`;
+  return [rolledBack ? 'RolledBack' : isTrue('Complete') ? 'Complete' : 'InProgress', progress, waiting];
+}

@@ -1,0 +1,100 @@
+// A Release's own status.
+import type { Fault } from '../../api/releases/coordination.ts';
+import type { ReleaseStatus } from '../../api/releases/owned.ts';
+import type { Wait } from '../../api/status.ts';
+import { blockedCondition } from '../blocks.ts';
+import { conditionFor, withCondition } from '../status.ts';
+import { some } from '../text.ts';
+import type { Ground, Party } from './ground.ts';
+import { type Held, isPlaced } from './lineage.ts';
+import { hasCapacity, hasTraffic } from './shift.ts';
+import { type Course, isInstalled, partyIn, type Situation } from './strategy.ts';
+
+type Strategy = NonNullable<ReleaseStatus['strategy']>;
+
+function strategyOf(
+  { grounds, contender, lineage }: Situation,
+  { lead, isAchieved }: Course,
+  now: number,
+): Strategy {
+  const { spec, status } = contender.release;
+  const short = (role: Party['role'], holds: (ground: Ground, party: Party) => boolean): string[] =>
+    grounds.flatMap((ground) => {
+      const party = partyIn(ground, role);
+      return party && (ground.unreachable ?? !holds(ground, party)) ? ground.cluster : [];
+    });
+  const [capacity, traffic] = [
+    (_: Ground, party: Party): boolean => hasCapacity(party, lead),
+    (ground: Ground, party: Party): boolean => hasTraffic(ground, party, lead),
+  ];
+  const pending = {
+    ContenderAchievedInstallation: short('contender', isInstalled),
+    ContenderAchievedCapacity: short('contender', capacity),
+    ContenderAchievedTraffic: short('contender', traffic),
+    ...(lineage.incumbent && {
+      IncumbentAchievedTraffic: short('incumbent', traffic),
+      IncumbentAchievedCapacity: short('incumbent', capacity),
+    }),
+  };
+  const conditions = Object.entries(pending).flatMap(([type, clusters]) => {
+    const fault =
+      clusters.length > 0 ? { reason: 'ClustersNotReady', message: some(clusters, 20) } : undefined;
+    const earlier = (status?.strategy?.conditions ?? []).filter(
+      (each) => each.type === type && each.step === spec.targetStep,
+    );
+    return withCondition(earlier, conditionFor(type, fault), now).map((condition) => ({
+      ...condition,
+      step: spec.targetStep,
+    }));
+  });
+
+  const [installed, cc, ct, it = true, ic = true] = Object.values(pending).map(({ length }) => length === 0);
+  const forCapacity = installed && (!cc || (ct && it && !ic));
+  const forTraffic = installed && cc && (!ct || !it);
+  const isLast = spec.targetStep === spec.environment.strategy.steps.length - 1;
+  const truth = (holds: unknown): 'True' | 'False' => (holds ? 'True' : 'False');
+  const state = {
+    waitingForInstallation: truth(!installed),
+    waitingForCapacity: truth(forCapacity),
+    waitingForTraffic: truth(forTraffic),
+    waitingForCommand: truth(isAchieved && !isLast),
+  };
+  return { state, conditions };
+}
+
+export interface Standing {
+  /** Only for the contender, while its strategy can be carried out. */
+  progress?: { situation: Situation; course: Course };
+  scheduling?: Fault;
+  execution?: Fault;
+  blocks: Wait[];
+}
+
+export function releaseStatusOf(
+  held: Held,
+  { progress, scheduling, execution, blocks }: Standing,
+  now: number,
+): ReleaseStatus {
+  const { spec, status = {} } = held.release;
+  const { steps } = spec.environment.strategy;
+  const isAchieved = progress?.course.isAchieved === true;
+  const scheduled = isPlaced(held) || scheduling ? [conditionFor('Scheduled', scheduling)] : [];
+  const changes = [
+    blockedCondition(blocks),
+    ...scheduled,
+    ...((progress ?? execution) ? [conditionFor('StrategyExecuted', execution)] : []),
+    ...(isAchieved && spec.targetStep === steps.length - 1 ? [conditionFor('Complete', undefined)] : []),
+  ];
+  const conditions = changes.reduce(
+    (all, change) => withCondition(all, change, now),
+    status.conditions ?? [],
+  );
+  if (!progress) return { ...status, conditions };
+  return {
+    ...{ ...status, conditions, highestStep: Math.max(status.highestStep ?? 0, spec.targetStep) },
+    strategy: strategyOf(progress.situation, progress.course, now),
+    achievedStep: isAchieved
+      ? { step: spec.targetStep, name: steps[spec.targetStep]?.name ?? '' }
+      : status.achievedStep,
+  };
+}

@@ -1,0 +1,158 @@
+// The specs and the status of a Release's three targets.
+import { apiVersionOf } from '../../api/kinds.ts';
+import type { Fault, Memory } from '../../api/releases/coordination.ts';
+import type { Release, Targets } from '../../api/releases/owned.ts';
+import type { Condition } from '../../api/status.ts';
+import { type ConditionChange, conditionFor, withCondition } from '../status.ts';
+import { some } from '../text.ts';
+import { achievedTraffic, percentAt } from './amounts.ts';
+import { unmetTerms } from './chart.ts';
+import {
+  type Ground,
+  meantToServe,
+  type Order,
+  type Party,
+  selectorOf,
+  servingOf,
+  shareAt,
+} from './ground.ts';
+import { capacityFault, reportsOf, sadPodsOf } from './reports.ts';
+
+export const TARGET_KINDS = ['InstallationTarget', 'CapacityTarget', 'TrafficTarget'] as const;
+
+export interface Presence {
+  ground: Ground;
+  party: Party;
+}
+
+/** Its entries for each cluster follow from the first survey. */
+export function targetFor(
+  kind: keyof Targets,
+  { metadata: { name, namespace, uid, labels }, spec }: Release,
+): object {
+  const { chart, values } = spec.environment;
+  const ownerReferences = [
+    { apiVersion: apiVersionOf('Release'), kind: 'Release', name, uid, controller: true },
+  ];
+  return {
+    ...{ apiVersion: apiVersionOf(kind), kind, metadata: { name, namespace, labels, ownerReferences } },
+    spec: { clusters: [], ...(kind === 'InstallationTarget' && { canOverride: true, chart, values }) },
+  };
+}
+
+/** A cluster that cannot be seen gets no first entry, since nothing is known of what runs there. */
+export function specsOf(
+  presences: Presence[],
+  orderFor: (party: Party) => Order,
+): Record<keyof Targets, { clusters: unknown[]; canOverride?: boolean }> {
+  const known = (kind: 'CapacityTarget' | 'TrafficTarget'): Presence[] =>
+    presences.filter(
+      ({ ground, party }) =>
+        !ground.unreachable || party.held[kind]?.spec.clusters.some(({ name }) => name === ground.cluster),
+    );
+  const isInstalled = presences.every(({ party }) => party.hasAnchor && party.deployment);
+  return {
+    InstallationTarget: {
+      clusters: presences.map(({ ground }) => ground.cluster),
+      ...(isInstalled && { canOverride: false }),
+    },
+    CapacityTarget: {
+      clusters: known('CapacityTarget').map(({ ground, party }) => ({
+        name: ground.cluster,
+        percent: orderFor(party).percent,
+        totalReplicaCount: party.total,
+      })),
+    },
+    TrafficTarget: {
+      clusters: known('TrafficTarget').map(({ ground, party }) => ({
+        name: ground.cluster,
+        weight: orderFor(party).weight,
+      })),
+    },
+  };
+}
+
+/** Why it does not have exactly `meant` pods in the endpoints. The message reads on from the Deployment's name. */
+export function trafficFault(ground: Ground, party: Party, meant: number): Fault | undefined {
+  const serving = servingOf(party);
+  if (serving === meant) return undefined;
+  const count = `has ${serving} pods in the endpoints of its Service, and is to have ${meant}`;
+  const enabled = party.pods.filter(({ isEnabled }) => isEnabled);
+  const unmet = enabled.flatMap(({ raw }) => unmetTerms(selectorOf(ground), raw.metadata.labels ?? {}));
+  if (serving < meant && unmet.length > 0)
+    return {
+      reason: 'PodsNotInEndpoints',
+      message: `${count}: the Service selects ${some([...new Set(unmet)])}, which they do not have`,
+    };
+  return {
+    reason: serving < meant && enabled.some(({ isReady }) => !isReady) ? 'PodsNotReady' : 'InProgress',
+    message: count,
+  };
+}
+
+function installationFault({ ground, party }: Presence, { faults }: Memory): Fault | undefined {
+  const isThere = party.hasAnchor && party.deployment;
+  return (
+    faults[`${party.name}/${ground.cluster}`] ??
+    (isThere ? undefined : { reason: 'InProgress', message: 'is not installed yet' })
+  );
+}
+
+function entryOf(kind: keyof Targets, presence: Presence, memory: Memory): { fault?: Fault; fields: object } {
+  const { ground, party } = presence;
+  switch (kind) {
+    case 'InstallationTarget':
+      return { fault: installationFault(presence, memory), fields: {} };
+    case 'CapacityTarget': {
+      const availableReplicas = party.deployment?.status?.availableReplicas ?? 0;
+      const fault = capacityFault(party, party.order.percent);
+      const numbers = { availableReplicas, achievedPercent: percentAt(party.total, availableReplicas) };
+      return { fault, fields: { ...numbers, sadPods: fault && sadPodsOf(party), reports: reportsOf(party) } };
+    }
+    case 'TrafficTarget': {
+      const shares = ground.parties.map((each) => shareAt(each, each.order));
+      const fault = trafficFault(
+        ground,
+        party,
+        meantToServe(ground, party, ({ order }) => order),
+      );
+      return { fault, fields: { achievedTraffic: achievedTraffic(servingOf(party), shares) } };
+    }
+  }
+}
+
+/** A cluster that cannot be seen keeps its last numbers. */
+export function statusOf(
+  kind: keyof Targets,
+  target: Targets[keyof Targets],
+  presences: Presence[],
+  { memory, now }: { memory: Memory; now: number },
+): object {
+  const noting = (conditions: Condition[] = [], ...changes: ConditionChange[]): Condition[] =>
+    changes.reduce((all, change) => withCondition(all, change, now), conditions);
+  const entries = presences.map((presence) => {
+    const { cluster: name, unreachable } = presence.ground;
+    const last = target.status?.clusters?.find((entry) => entry.name === name);
+    const away = unreachable ? { reason: 'InternalError', message: unreachable } : undefined;
+    const { fault, fields } = away ? { fault: away, fields: last } : entryOf(kind, presence, memory);
+    const conditions = noting(
+      last?.conditions,
+      conditionFor('Operational', away),
+      conditionFor('Ready', fault, away ? 'Unknown' : 'False'),
+    );
+    return { fault, entry: { ...fields, name, conditions } };
+  });
+  const unready = entries.filter(({ fault }) => fault).map(({ entry }) => entry.name);
+  const notReady =
+    unready.length > 0 ? { reason: 'ClustersNotReady', message: some(unready, 20) } : undefined;
+  const chartError = entries.find(({ fault }) => fault?.reason === 'ChartError')?.fault;
+  return {
+    observedGeneration: target.metadata.generation,
+    clusters: entries.map(({ entry }) => entry),
+    conditions: noting(
+      target.status?.conditions,
+      conditionFor('Operational', chartError),
+      conditionFor('Ready', notReady),
+    ),
+  };
+}

@@ -1,0 +1,32 @@
+import { resourceOf } from '../activities/objects.ts';
+import type { Services } from '../activities/scope.ts';
+import { OWNED_KINDS } from '../api/kinds.ts';
+import { LABEL } from '../api/releases/names.ts';
+import { type Change, Informer } from '../kube/informer.ts';
+import { DEPLOYMENTS, ENDPOINT_SLICES, PODS, type Resource, SERVICES } from '../kube/resources.ts';
+import { type Part, toHubPart, toMemberPart } from '../rules/releases/watched.ts';
+import type { BridgeOptions } from './bridge.ts';
+import { Waker } from './wakes.ts';
+
+/** Wakes the keeper of an Application when its Releases, its targets, a member or its objects there change. */
+export class ReleaseBridge extends Waker {
+  constructor(services: Services, options: BridgeOptions) {
+    super('Application', services, options);
+    const { kube, members } = services;
+    const selection = { labelSelector: LABEL.app };
+    const onChange = ({ before, after }: Change<Part>): void => {
+      const part = after ?? before;
+      if (part && before?.cue !== after?.cue) this.note(this.objects.get(part.application, part.namespace));
+    };
+    for (const kind of OWNED_KINDS) {
+      const informer = new Informer(kube, { resource: resourceOf(kind), selection, view: toHubPart });
+      informer.subscribe(onChange);
+      this.stops.push(() => informer.stop());
+    }
+    for (const resource of [DEPLOYMENTS, PODS, SERVICES, ENDPOINT_SLICES] as Resource[])
+      this.stops.push(members.watch({ resource, selection, view: toMemberPart }, onChange));
+    const wakeAll = (): void => this.wakeAll();
+    members.events.on('change', wakeAll);
+    this.stops.push(() => members.events.off('change', wakeAll));
+  }
+}

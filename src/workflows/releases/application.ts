@@ -1,0 +1,200 @@
+// The keeper of an Application. Each turn surveys all its clusters, and makes the next safe move in each.
+import type { ManagedObject } from '../../api/manifest.ts';
+import type { ApplicationStatus } from '../../api/releases/application.ts';
+import type { Decision, Facts } from '../../api/releases/coordination.ts';
+import type { Wait } from '../../api/status.ts';
+import type { PauseWords } from '../../rules/status.ts';
+import { some } from '../../rules/text.ts';
+import { attempt } from '../calls.ts';
+import type { Charge } from '../keeper.ts';
+import { keep } from '../kept.ts';
+import { control, forgive } from './controls.ts';
+import { type ApplicationKeeper, applicationState, moveTo, write } from './state.ts';
+import { advancesByItself, noteConditions, statusOf, waitsOf } from './view.ts';
+import { Warden } from './warden.ts';
+
+const RETRY_MS = 5000;
+/** The members' watches wake it sooner. This is for a write that changed nothing, and a wake that was lost. */
+const [AFTER_WRITES_MS, UNSETTLED_MS] = [1000, 15_000];
+/** Only Deployments, pods, Services and their endpoints are watched. */
+const INSPECT_EVERY_MS = 300_000;
+/** These reach beyond the hub, and may be slow. */
+const FAR = { irreversible: true };
+
+const PAUSE_WORDS: PauseWords = {
+  stopping: 'is pausing',
+  paused: 'is paused. Its capacity and its traffic are kept as they are',
+  accepted: 'No capacity or traffic moves on, and soaks and deadlines stop. Repair goes on.',
+};
+
+/** True if the Releases have changed, so that what else was decided is out of date. */
+async function revise(
+  keeper: ApplicationKeeper,
+  { revision, unscheduled }: Decision,
+  mayRetry: boolean,
+): Promise<boolean> {
+  const { state } = keeper;
+  const { ref } = state;
+  if (revision !== 'create') state.revisionFault = undefined;
+  if (revision === 'abort')
+    return attempt('Take the template back', (a) => a.abortRelease(ref), FAR).then(() => true);
+  if (revision && (mayRetry || !state.revisionFault)) {
+    state.revisionFault =
+      (await attempt('Pin the version, and create the Release', (a) => a.createRelease(ref), FAR)) ??
+      undefined;
+    if (!state.revisionFault) return true;
+  }
+  for (const name of unscheduled.filter((each) => mayRetry || !state.faults[each])) {
+    const fault = await attempt(
+      `Check the chart of ${name}, and choose its clusters`,
+      (a) => a.scheduleRelease({ ref, name }),
+      FAR,
+    );
+    if (fault) state.faults[name] = fault;
+    else return delete state.faults[name];
+  }
+  return false;
+}
+
+async function install(
+  keeper: ApplicationKeeper,
+  { installs: all }: Decision,
+  mayRetry: boolean,
+): Promise<void> {
+  const { state } = keeper;
+  const keyOf = ({ release, cluster }: (typeof all)[number]): string => `${release}/${cluster}`;
+  const installs = all.filter((each) => mayRetry || !state.faults[keyOf(each)]);
+  if (installs.length === 0) return;
+  const summary = `Install in ${some([...new Set(installs.map(({ cluster }) => cluster))])}`;
+  const faults = await attempt(summary, (a) => a.installReleases({ ref: state.ref, installs }), FAR);
+  for (const each of installs) delete state.faults[keyOf(each)];
+  Object.assign(state.faults, faults);
+  keeper.wakeAt(Date.now() + AFTER_WRITES_MS);
+}
+
+async function shift(keeper: ApplicationKeeper, { hubWrites, changes, removals }: Decision): Promise<void> {
+  const { ref, waits } = keeper.state;
+  // The targets first: what a member has is only ever what they say.
+  if (!(await write(keeper, 'Set the targets, and prune', hubWrites))) return;
+  if (changes.length > 0) {
+    const irreversible = changes.some(({ scale }) => scale.some(({ resourceVersion }) => resourceVersion));
+    const summary = `Scale, and move traffic, in ${some(changes.map(({ cluster }) => cluster))}`;
+    waits.push(
+      ...(await attempt(summary, (a) => a.changeMembers({ namespace: ref.namespace, changes }), {
+        irreversible,
+      })),
+    );
+    keeper.wakeAt(Date.now() + (waits.length > 0 ? RETRY_MS : AFTER_WRITES_MS));
+  }
+  if (removals.length === 0) return;
+  await attempt('Uninstall what has no pods left', (a) => a.uninstallReleases({ ref, removals }), FAR);
+  keeper.wake();
+}
+
+/** Rolls the contender back, tries it again, or takes it to its next step. */
+async function steer(keeper: ApplicationKeeper, warden: Warden, facts: Facts): Promise<void> {
+  const { state } = keeper;
+  const { release, contender, rolledBack } = facts;
+  const isHeld = state.paused || facts.isBlocked || rolledBack !== undefined;
+  if (rolledBack && state.isForgiven && !facts.isBlocked && (await moveTo(keeper, rolledBack, 0))) {
+    const status = { rolledBack: null, achievedStep: null, highestStep: null };
+    await write(keeper, 'Try the Release again', [
+      { kind: 'Release', name: rolledBack.name, subresource: 'status', patch: { status } },
+    ]);
+    Object.assign(state, { passed: undefined, facts: { ...facts, rolledBack: undefined, isSettled: false } });
+  }
+  state.isForgiven = false;
+  const reason = await warden.judge(facts, isHeld);
+  if (!release || !contender) return;
+  if (reason) {
+    const patch = { metadata: { uid: contender.uid }, status: { rolledBack: reason } };
+    await write(keeper, 'Roll back', [{ kind: 'Release', name: release.name, subresource: 'status', patch }]);
+  } else if (!isHeld && advancesByItself(state))
+    await moveTo(keeper, { name: release.name, uid: contender.uid }, release.targetStep + 1);
+}
+
+async function remove(keeper: ApplicationKeeper, blocks: Wait[]): Promise<void> {
+  const { state } = keeper;
+  const isHeld = blocks.length > 0 || state.suspended;
+  state.waits = isHeld
+    ? blocks
+    : await attempt('Clean every cluster', (a) => a.removeApplication(state.ref), FAR);
+  if (isHeld || state.waits.length > 0) keeper.wakeAt(Date.now() + RETRY_MS);
+  else keeper.observe({});
+}
+
+async function act(keeper: ApplicationKeeper, warden: Warden, decision: Decision): Promise<void> {
+  const { state } = keeper;
+  const mayRetry = Date.now() >= state.retryAt;
+  if (await revise(keeper, decision, mayRetry)) {
+    state.isForgiven = false;
+    return takeTurn(keeper, warden);
+  }
+  await shift(keeper, decision);
+  await install(keeper, decision, mayRetry);
+  await steer(keeper, warden, decision.facts);
+  if (!state.revisionFault && Object.keys(state.faults).length === 0) return;
+  if (mayRetry) state.retryAt = Date.now() + RETRY_MS;
+  // A fault that is new has yet to be published, which the next survey does.
+  keeper.wakeAt(mayRetry ? Date.now() : state.retryAt);
+}
+
+async function takeTurn(keeper: ApplicationKeeper, warden: Warden): Promise<void> {
+  const { state } = keeper;
+  const { ref, passed, faults } = state;
+  const isThorough = Date.now() >= state.inspectedAt + INSPECT_EVERY_MS;
+  const request = {
+    ref,
+    knownUID: state.kept?.uid,
+    memory: { isHeld: state.paused || state.suspended, passed, faults, isThorough },
+  };
+  const {
+    decision,
+    blocks = [],
+    ...reading
+  } = await attempt('Survey the Application and its clusters', (a) => a.surveyApplication(request));
+  const kept = keeper.observe(reading);
+  if (!kept) return;
+  if (kept.first) state.conditions = (kept.first.status as Partial<ApplicationStatus>).conditions ?? [];
+  if (!decision) return remove(keeper, blocks);
+  // The stored status has told of a pause that this survey did not know of.
+  if (state.paused && !request.memory.isHeld) return takeTurn(keeper, warden);
+
+  const due = [
+    ...decision.unscheduled,
+    ...decision.installs.map(({ release, cluster }) => `${release}/${cluster}`),
+  ];
+  Object.assign(state, {
+    facts: decision.facts,
+    waits: [],
+    faults: Object.fromEntries(Object.entries(faults).filter(([key]) => due.includes(key))),
+  });
+  if (state.suspended) state.watching = undefined;
+  else await act(keeper, warden, decision);
+  noteConditions(state);
+  if (isThorough) state.inspectedAt = Date.now();
+  keeper.wakeAt(state.facts?.isSettled ? state.inspectedAt + INSPECT_EVERY_MS : Date.now() + UNSETTLED_MS);
+}
+
+function chargeOf(keeper: ApplicationKeeper): Charge {
+  const { state } = keeper;
+  const warden = new Warden(keeper);
+  return {
+    ...{
+      side: warden.side,
+      pauseWords: PAUSE_WORDS,
+      isStopping: () => false,
+      publishable: (status) => status,
+    },
+    turn: () => takeTurn(keeper, warden),
+    status: () => statusOf(state),
+    waits: () => waitsOf(state),
+    control: (name) => control(keeper, name),
+    forgive: () => forgive(keeper),
+  };
+}
+
+/** Releases each change of a template to its clusters, step by step, and keeps what is released serving. */
+export async function Application(input: unknown, carried?: unknown): Promise<ManagedObject> {
+  return keep({ kind: 'Application', initial: applicationState, charge: chargeOf }, input, carried);
+}

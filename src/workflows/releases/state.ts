@@ -1,0 +1,65 @@
+import type { ApplicationManifest } from '../../api/releases/application.ts';
+import type { Facts, Fault, HubWrite, Memory } from '../../api/releases/coordination.ts';
+import type { Condition, Wait } from '../../api/status.ts';
+import { attempt } from '../calls.ts';
+import type { Keeper, KeeperState } from '../keeper.ts';
+
+/** The wave that is being waited for. Its clocks start afresh after a pause or a block. */
+export interface Watching {
+  key: string;
+  since: number;
+  /** Since when all its clusters have held. */
+  heldSince?: number;
+  askedAt?: number;
+}
+
+export interface ApplicationState extends KeeperState, Pick<Memory, 'passed' | 'faults'> {
+  facts?: Facts;
+  conditions: Condition[];
+  /** Why the template has no Release. */
+  revisionFault?: Fault;
+  /** What has failed is not tried again before this. */
+  retryAt: number;
+  /** When it last looked for every object of its charts. */
+  inspectedAt: number;
+  watching?: Watching;
+  /** What its own work of the last turn is waiting for. */
+  waits: Wait[];
+  /** Someone has asked for a Release that was rolled back to be tried again. */
+  isForgiven?: boolean;
+}
+
+export type ApplicationKeeper = Keeper<ApplicationState>;
+
+export function applicationState(state: KeeperState): ApplicationState {
+  return { ...state, faults: {}, conditions: [], retryAt: 0, inspectedAt: Date.now(), waits: [] };
+}
+
+/** An invalid Application has none that can be relied on. */
+export function annotationsOf({ manifest, kept }: ApplicationState): Record<string, string | undefined> {
+  return (!kept?.problem && (manifest as ApplicationManifest).metadata.annotations) || {};
+}
+
+/** False if the hub has changed since the survey. Either way another turn follows. */
+export async function write(
+  keeper: ApplicationKeeper,
+  summary: string,
+  writes: HubWrite[],
+): Promise<boolean> {
+  if (writes.length === 0) return true;
+  const { namespace } = keeper.state.ref;
+  const irreversible = writes.some((each) => 'deleteUID' in each);
+  const isMade = await attempt(summary, (a) => a.writeToHub({ namespace, writes }), { irreversible });
+  keeper.wake();
+  return isMade;
+}
+
+export function moveTo(
+  keeper: ApplicationKeeper,
+  { name, uid }: { name: string; uid: string },
+  targetStep: number,
+): Promise<boolean> {
+  return write(keeper, `Set targetStep to ${targetStep}`, [
+    { kind: 'Release', name, patch: { metadata: { uid }, spec: { targetStep } } },
+  ]);
+}

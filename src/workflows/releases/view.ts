@@ -1,0 +1,98 @@
+// An Application's status, from what its keeper knows.
+import type { ApplicationStatus } from '../../api/releases/application.ts';
+import type { Fault } from '../../api/releases/coordination.ts';
+import { ANNOTATION } from '../../api/releases/names.ts';
+import type { Phase, Wait } from '../../api/status.ts';
+import { blockedCondition } from '../../rules/blocks.ts';
+import { type ConditionChange, conditionFor, withCondition } from '../../rules/status.ts';
+import { annotationsOf, type ApplicationState } from './state.ts';
+
+/** Its target step is achieved, and there is a next. */
+function isBetweenSteps({ facts }: ApplicationState): boolean {
+  const { release, isSettled, rolledBack } = facts ?? {};
+  return (
+    isSettled === true && !rolledBack && release !== undefined && release.targetStep < release.stepsCount - 1
+  );
+}
+
+/** Not after someone has stepped back, or it would undo their undo. */
+export function advancesByItself(state: ApplicationState): boolean {
+  return (
+    isBetweenSteps(state) &&
+    ANNOTATION.soak in annotationsOf(state) &&
+    state.facts?.contender?.isAtHighest === true
+  );
+}
+
+function failureOf({ kept, facts, revisionFault, faults }: ApplicationState): string | undefined {
+  const newest = facts?.history?.at(-1) ?? '';
+  const unplaced = faults[newest] && `${newest} cannot be scheduled: ${faults[newest].message}`;
+  return (
+    kept?.problem ?? facts?.brokenHistory?.message ?? revisionFault?.message ?? unplaced ?? facts?.failure
+  );
+}
+
+function outcomeOf(state: ApplicationState): { phase: Phase; message?: string } {
+  const { kept, facts } = state;
+  if (!kept || !facts) return { phase: 'New' };
+  const failure = kept.isDeleting ? undefined : failureOf(state);
+  if (failure) return { phase: 'Failed', message: failure };
+  const { rolledBack, release, isSettled } = facts;
+  if (rolledBack && !kept.isDeleting) {
+    if (rolledBack.name === release?.name)
+      return {
+        phase: 'Failed',
+        message: `${rolledBack.reason}. There is no earlier Release, so it stays as it is.`,
+      };
+    return {
+      phase: isSettled ? 'Failed' : 'InProgress',
+      message: `${rolledBack.reason}. ${rolledBack.name} is rolled back to ${release?.name}.`,
+    };
+  }
+  if (!isSettled || kept.isDeleting || advancesByItself(state)) return { phase: 'InProgress' };
+  return {
+    phase: 'Completed',
+    message: isBetweenSteps(state) ? 'Its target step is achieved.' : 'Its Release is complete.',
+  };
+}
+
+export function noteConditions(state: ApplicationState): void {
+  const { facts, revisionFault } = state;
+  if (!facts) return;
+  const { release, history = [], contender, rolledBack, isAborting } = facts;
+  const flag = (type: string, holds: boolean, fault?: Fault): ConditionChange => ({
+    ...conditionFor(type, fault),
+    status: holds ? 'True' : 'False',
+  });
+  const isDone =
+    (release?.name === history.at(-1) && contender?.isComplete === true) || rolledBack !== undefined;
+  const changes = [
+    conditionFor('ValidHistory', facts.brokenHistory),
+    conditionFor('ReleaseSynced', revisionFault),
+    flag('RollingOut', !revisionFault && !isDone, revisionFault),
+    flag('Aborting', isAborting),
+    blockedCondition(facts.blocks),
+  ];
+  state.conditions = changes.reduce(
+    (all, change) => withCondition(all, change, Date.now()),
+    state.conditions,
+  );
+}
+
+export function statusOf(state: ApplicationState): Partial<ApplicationStatus> {
+  const { history, release, clusters } = state.facts ?? {};
+  return { ...outcomeOf(state), history, release, clusters, conditions: state.conditions };
+}
+
+export function waitsOf(state: ApplicationState): Wait[] {
+  const { facts, waits, kept } = state;
+  if (!facts || kept?.isDeleting) return waits;
+  const { release, isSettled, blocks } = facts;
+  const isDue = !isSettled || advancesByItself(state);
+  const message = `is at step ${release?.targetStep} (${release?.stepName}), and goes on at approve`;
+  const approval: Wait[] =
+    isBetweenSteps(state) && !isDue
+      ? [{ object: `release/${release?.name}`, reason: 'Approval', message }]
+      : [];
+  return [...approval, ...(isDue ? blocks : []), ...waits, ...facts.waits];
+}
