@@ -1,0 +1,461 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { parse } from 'yaml';
+import { checkManifest } from '../../src/api/manifest.ts';
+import { problemsText } from '../../src/api/problems.ts';
+import { accessTo } from '../../src/rules/members.ts';
+import { patched } from '../../src/rules/patches.ts';
+import { achievedTraffic, percentAt, replicasAt, servingPods } from '../../src/rules/releases/amounts.ts';
+import { prepare, whyOutOfBounds } from '../../src/rules/releases/chart.ts';
+import { chooseClusters, scoreOf } from '../../src/rules/releases/clusters.ts';
+import { changesBetween } from '../../src/rules/releases/difference.ts';
+import {
+  lineageOf,
+  releaseFor,
+  resolvedAnnotations,
+  revisionOf,
+  upkeepOf,
+} from '../../src/rules/releases/lineage.ts';
+import { environmentText, hashOf } from '../../src/rules/releases/naming.ts';
+import { capacityFault, reportsOf, sadPodsOf } from '../../src/rules/releases/reports.ts';
+import { highestIn } from '../../src/rules/releases/versions.ts';
+import { wavesOf } from '../../src/rules/waves.ts';
+import { templateOf } from './release-world.ts';
+
+const upstream = process.env.THESEUS_UPSTREAM_DIR;
+const SHIPPER = 'shipper.booking.com';
+
+describe("Shipper's numbers", () => {
+  test.each([
+    [10, [50, 100], [5, 10]],
+    [3, [0, 1, 25, 50, 75, 100], [0, 1, 1, 2, 3, 3]],
+    [1, [1, 50], [1, 1]],
+  ])('of %d replicas, %j per cent are %j', (total, percents, replicas) => {
+    expect(percents.map((percent) => replicasAt(total, percent))).toEqual(replicas);
+  });
+
+  test('the achieved percent rounds up', () => {
+    expect([percentAt(10, 5), percentAt(3, 1), percentAt(0, 0)]).toEqual([50, 34, 0]);
+  });
+
+  // Each Release: its weight, its serving and its other pods, then the pods that are to serve and its achieved traffic.
+  test.each([
+    [[0, 0, 0, 0, 0]],
+    [[0, 0, 1, 0, 0]],
+    [[1, 0, 10, 10, 0]],
+    [[1, 10, 0, 10, 1]],
+    [[1, 5, 5, 10, 1]],
+    [[0, 5, 0, 0, 0]],
+    [
+      [0, 10, 0, 0, 1],
+      [1, 0, 10, 10, 0],
+    ],
+    Array(5).fill([10, 5, 0, 5, 10]),
+    [
+      [10, 10, 0, 7, 15],
+      [20, 10, 0, 10, 15],
+    ],
+    [
+      [1, 10, 0, 1, 5001],
+      [10000, 10, 0, 10, 5001],
+    ],
+    [
+      [100, 10, 0, 6, 182],
+      [100, 1, 0, 1, 18],
+    ],
+    [
+      [28, 0, 10, 8, 0],
+      [72, 0, 15, 15, 0],
+    ],
+  ])('traffic is shared in whole pods (%#)', (...rows) => {
+    const all = rows.map(([weight, on, off]) => ({ weight, pods: on + off }));
+    const found = rows.map(([, on], index) => [servingPods(all[index], all), achievedTraffic(on, all)]);
+    expect(found).toEqual(rows.map((row) => row.slice(3)));
+  });
+
+  test.each([87.907198, 415.08837, 95.531892, 14.512631].map((score, index) => [index, score]))(
+    'cluster-%d scores %d',
+    (index, score) => {
+      expect(scoreOf(`test-applicationcluster-${index}`, 100)).toBeCloseTo(score, 5);
+    },
+  );
+
+  const FOUR = 'us:a us:a eu:a eu:a';
+  test.each(
+    [
+      ['', '', 'r1', 'NoRegionsSpecified'],
+      ['r1', '', 'r1', [0]],
+      ['r1', '', 'r1 r2', [0]],
+      ['r1:2', '', 'r1 r1', [0, 1]],
+      ['r1', 'ab', 'r1:a r1:ab', [1]],
+      ['r1:2', 'a', 'r1:a r1:ab', [0, 1]],
+      ['r1', '', 'r2 r3', 'NotEnoughClustersInRegion'],
+      ['r1', 'a', 'r1:b r1:b', 'NotEnoughCapableClustersInRegion'],
+      ['r1', 'aa', 'r1:a', 'DuplicateCapabilityRequirement'],
+      ['us:1 eu:1', 'a', FOUR, [1, 2]],
+      ['us:2 eu:1', 'a', FOUR, [0, 1, 2]],
+      ['us:2', '', 'us us us', 'NotEnoughClustersInRegion', Array(2).fill({ unschedulable: true })],
+      ['us:1 eu:1', 'a', FOUR, [0, 3], [{ weight: 900 }, {}, {}, { weight: 900 }]],
+      ['us:1 eu:1', 'a', FOUR, [1, 2], [{ weight: 101 }]],
+      ['us:1 eu:1', 'a', FOUR, [0, 2], [{ weight: 101, identity: 'cluster-1' }]],
+    ].map((row) => [...row, []].slice(0, 5)),
+  )('the regions %j with %j, among %j, give %j', (asked, needed, there, expected, schedulers) => {
+    const words = (text) =>
+      text
+        .split(' ')
+        .filter(Boolean)
+        .map((word) => word.split(':'));
+    const regions = words(asked).map(([name, count]) => ({ name, replicas: count && Number(count) }));
+    const clusters = words(there).map(([region, offered = ''], index) => ({
+      metadata: { name: `cluster-${index}` },
+      spec: { region, capabilities: [...offered], scheduler: schedulers[index] },
+    }));
+    const chosen = chooseClusters('test-application', { regions, capabilities: [...needed] }, clusters);
+    expect(chosen.reason ?? chosen.map((name) => Number(name.at(-1)))).toEqual(expected);
+  });
+
+  test.each([
+    ['0.0.1', { '0.0.1': '0.0.1', '>=0.0.1': '0.0.1', '~0.0.1': '0.0.1', '=1.0.0': undefined }],
+    [
+      '0.0.1 0.0.2 0.0.3',
+      { '=0.0.1': '0.0.1', '>=0.0.1': '0.0.3', '>0.0.1': '0.0.3', '<=0.0.2': '0.0.2', '<0.0.2': '0.0.1' },
+    ],
+    [
+      '1.9.0 1.10.0 2.0.0-rc.1',
+      { '': '1.10.0', '>1, <0': undefined, '>=1.0.0, !=1.10.0': '1.9.0', '--help': undefined },
+    ],
+  ])('among %s, the highest version in a range wins', (available, ranges) => {
+    const found = Object.keys(ranges).map((range) => [range, highestIn(available.split(' '), range)]);
+    expect(found).toEqual(Object.entries(ranges));
+  });
+});
+
+describe("a template's hash", () => {
+  const fnv = (text) =>
+    (Buffer.from(text).reduce((hash, byte) => Math.imul(hash ^ byte, 0x01000193), 0x811c9dc5) >>> 0).toString(
+      16,
+    );
+
+  test.each([
+    [undefined, 'null'],
+    [{}, '{}'],
+    [
+      { b: [{ z: 1, y: null }], a: 1.5, B: true, 9: 0, 10: 0 },
+      '{"10":0,"9":0,"B":true,"a":1.5,"b":[{"y":null,"z":1}]}',
+    ],
+    [{ '<': 'a>b&"é"\n\u2028' }, String.raw`{"\u003c":"a\u003eb\u0026\"é\"\n\u2028"}`],
+  ])("is FNV-1a over Go's JSON, with the values %j", (values, json) => {
+    const pair = { contender: 100, incumbent: 0 };
+    const template = {
+      strategy: { steps: [{ traffic: pair, capacity: pair, name: 'all' }] },
+      clusterRequirements: { capabilities: [], regions: [{ replicas: 2, name: 'eu' }, { name: 'us' }] },
+      values,
+      chart: { repoUrl: 'https://x', version: '1.0.0', name: 'web' },
+    };
+    const text =
+      `{"chart":{"name":"web","version":"1.0.0","repoUrl":"https://x"},"values":${json},` +
+      '"clusterRequirements":{"regions":[{"name":"eu","replicas":2},{"name":"us"}]},"strategy":{"steps":[{"name":"all",' +
+      '"capacity":{"incumbent":0,"contender":100},"traffic":{"incumbent":0,"contender":100}}]}}';
+    expect([environmentText(template), hashOf(template)]).toEqual([text, fnv(text)]);
+  });
+});
+
+describe('a chart', () => {
+  const ours = { 'shipper-app': 'web', 'shipper-release': 'web-1-0' };
+  const subject = { name: 'web-1-0', namespace: 'shop', labels: ours };
+  const deployment = (spec = {}, name = 'web-1-0-api') => ({
+    apiVersion: 'apps/v1',
+    kind: 'Deployment',
+    metadata: { name },
+    spec,
+  });
+  const service = (selector = {}, name = 'web', labels = {}) => ({
+    apiVersion: 'v1',
+    kind: 'Service',
+    metadata: { name, labels },
+    spec: { selector },
+  });
+  const production = { 'shipper-lb': 'production' };
+  const selector = { 'shipper-app': 'web', 'shipper-traffic-status': 'enabled' };
+
+  test('is labelled throughout, and installed without replicas', () => {
+    const labels = { ...ours, 'shipper-owned-by': 'web-1-0' };
+    const prepared = prepare([service(), deployment({ replicas: 4 })], subject);
+    expect(prepared.replicas).toBe(4);
+    expect(prepared.objects).toMatchObject([
+      {
+        metadata: { labels },
+        spec: { replicas: 0, selector: { matchLabels: labels }, template: { metadata: { labels } } },
+      },
+      { metadata: { labels: { ...labels, ...production } }, spec: { selector } },
+    ]);
+  });
+
+  test('has one replica by default, and the labelled Service of several is steered', () => {
+    const prepared = prepare([deployment(), service({}, 'admin'), service({}, 'web', production)], subject);
+    expect(prepared).toMatchObject({ replicas: 1, service: { metadata: { name: 'web' } } });
+    expect(prepared.objects[1].spec.selector).toEqual({});
+  });
+
+  test('loses its selector by release with the workaround', () => {
+    const labels = { ...ours, 'enable-helm-release-workaround': 'true' };
+    const prepared = prepare([deployment(), service({ release: 'web-1-0' })], { ...subject, labels });
+    expect(prepared.service.spec.selector).toEqual(selector);
+  });
+
+  test.each([
+    [/^WrongChartDeployments.*has 0/, [service()]],
+    [/^WrongChartDeployments.*has 2/, [deployment(), deployment({}, 'web-1-0-b'), service()]],
+    [/^BrokenChartSpec.*Release.Name/, [deployment({}, 'api'), service()]],
+    [/^BrokenChartSpec.*whole number/, [deployment({ replicas: 1.5 }), service()]],
+    [/^BrokenChartSpec.*one Service/, [deployment()]],
+    [/^BrokenChartSpec.*exactly one/, [deployment(), service(), service({}, 'admin')]],
+    [/^BrokenChartSpec.*keep its name/, [deployment(), service({}, 'web-1-0')]],
+    [/^BrokenChartSpec.*workaround/, [deployment(), service({ release: 'web-1-0' })]],
+    [/^BrokenChartSpec.*tier=db/, [deployment(), service({ tier: 'db' })]],
+  ])('is refused with %s', (expected, objects) => {
+    const { reason, message } = prepare(objects, subject);
+    expect(`${reason}: ${message}`).toMatch(expected);
+  });
+
+  test('writes outside its namespace only where the worker allows it', () => {
+    const open = (allowed) =>
+      ['shop', 'logs', undefined].filter(
+        (namespace) => !whyOutOfBounds(service(), namespace, subject, allowed),
+      );
+    expect([[], ['logs'], ['*']].map(open)).toStrictEqual([
+      ['shop'],
+      ['shop', 'logs'],
+      ['shop', 'logs', undefined],
+    ]);
+  });
+
+  test('is compared with another without showing what a Secret holds', () => {
+    const object = (kind, name, data) => ({ apiVersion: 'v1', kind, metadata: { name }, data });
+    const changes = changesBetween(
+      [
+        object('ConfigMap', 'a', { k: 'x' }),
+        object('Secret', 'b', { k: 'hush1', gone: 'hush2' }),
+        object('Secret', 'c', { k: 'hush3' }),
+        service(),
+      ],
+      [
+        object('ConfigMap', 'a', { k: 'y' }),
+        object('Secret', 'b', { k: 'hush4', new: 'hush5' }),
+        object('Secret', 'd', { k: 'hush6' }),
+        service(),
+      ],
+    );
+    expect(changes.map(({ action }) => action)).toEqual(['Change', 'Change', 'Add', 'Drop']);
+    expect(changes.map(({ fields }) => fields[0]).slice(0, 2)).toEqual([
+      'data.k: "x" -> "y"',
+      'data.k: hidden',
+    ]);
+    expect(JSON.stringify(changes)).not.toContain('hush');
+  });
+});
+
+describe("an Application's Releases", () => {
+  const application = (v, highest, spec = {}) => ({
+    metadata: {
+      ...{ name: 'web', uid: 'u', labels: { team: 'shop' } },
+      annotations: {
+        ...resolvedAnnotations(templateOf()),
+        [`${SHIPPER}/app.highestObservedGeneration`]: `${highest}`,
+      },
+    },
+    spec: { template: templateOf({ v }), ...spec },
+  });
+  /** A letter for each template, in capitals if its Release is complete. */
+  const history = (letters) =>
+    [...letters].reduce((lineage, letter, index) => {
+      const release = patched(releaseFor(application(), templateOf({ v: letter.toLowerCase() }), lineage), {
+        metadata: { uid: `${index}`, annotations: { [`${SHIPPER}/release.clusters`]: 'a' } },
+        status: { replicas: 1, conditions: [{ type: 'Complete', status: letter < 'a' ? 'True' : 'False' }] },
+      });
+      return lineageOf([{ release }, ...lineage.all]);
+    }, lineageOf([]));
+
+  test('a template that returns gets the next iteration and the next generation', () => {
+    const hash = hashOf(templateOf({ v: 'a' }));
+    expect(history('ABa').newest.release).toMatchObject({
+      metadata: {
+        name: `web-${hash}-1`,
+        labels: {
+          team: 'shop',
+          'shipper-app': 'web',
+          'shipper-release': `web-${hash}-1`,
+          'shipper-release-hash': hash,
+        },
+        annotations: {
+          [`${SHIPPER}/release.generation`]: '2',
+          [`${SHIPPER}/release.template.iteration`]: '1',
+        },
+      },
+      spec: { targetStep: 0 },
+    });
+  });
+
+  test('the incumbent is the newest other that is complete', () => {
+    const { all, contender, incumbent } = history('ABcd');
+    expect([all.indexOf(contender), all.indexOf(incumbent)]).toEqual([3, 1]);
+  });
+
+  test.each([
+    ['an unchanged template', 'Ab', 'b', 1, undefined],
+    ['a changed template', 'Ab', 'c', 1, 'create'],
+    ['an earlier template', 'AB', 'a', 1, 'create'],
+    ['a deleted contender', 'A', 'b', 1, 'abort'],
+    ['the only Release deleted', '', 'a', 0, 'create'],
+  ])('%s is answered as Shipper does', (_, letters, template, highest, revision) => {
+    expect(revisionOf(application(template, highest), history(letters))).toBe(revision);
+  });
+
+  test.each([
+    ['AbCde', undefined, '13'],
+    ['ABCDe', 2, '01'],
+    ['ABC', 0, '0'],
+    ['ABCDEFGHIJKLMNOPQRSTUv', undefined, '0'],
+  ])(
+    'of %s with the limit %s, those at %s are pruned, unless a block holds that',
+    (letters, revisionHistoryLimit, gone) => {
+      const given = [application('a', letters.length - 1, { revisionHistoryLimit }), history(letters)];
+      expect(upkeepOf(...given, true).map(({ deleteUID }) => deleteUID)).toEqual([...gone]);
+      expect(upkeepOf(...given, false)).toEqual([]);
+    },
+  );
+});
+
+describe('a CapacityTarget', () => {
+  const pod = (name, reason = undefined) => {
+    const conditions = [{ type: 'Ready', status: reason ? 'False' : 'True' }];
+    const containerStatuses = [{ name: 'app', state: reason ? { waiting: { reason } } : { running: {} } }];
+    return { raw: { metadata: { name }, status: { conditions, containerStatuses } } };
+  };
+  const party = (pods, status = {}) => ({
+    ...{ pods, total: 2 },
+    deployment: { metadata: { name: 'web', generation: 2 }, status: { observedGeneration: 2, ...status } },
+  });
+  const sad = [...'bcdefg'].map((name) => pod(name, name < 'f' ? 'Crash' : 'Pull'));
+
+  test('lists five sad pods', () => {
+    const listed = sadPodsOf(party([pod('a'), ...sad]));
+    expect(listed.map(({ name }) => name)).toEqual([...'bcdef']);
+    expect(listed[0]).toMatchObject({
+      condition: { type: 'Ready' },
+      containers: [{ name: 'app' }],
+      initContainers: [],
+    });
+  });
+
+  test('counts pods by condition, container and state, with an example of each', () => {
+    const state = (type, reason, count, pod) => ({ type, reason, count, example: { pod } });
+    const row = (status, count, ...states) => ({
+      type: 'Ready',
+      status,
+      count,
+      containers: [{ name: 'app', states }],
+    });
+    const breakdown = [
+      row('False', 6, state('Waiting', 'Crash', 4, 'b'), state('Waiting', 'Pull', 2, 'f')),
+      row('True', 1, state('Running', undefined, 1, 'a')),
+    ];
+    expect(reportsOf(party([pod('a'), ...sad]))).toEqual([{ owner: { name: 'web' }, breakdown }]);
+  });
+
+  test.each([
+    [{ availableReplicas: 2 }, undefined, []],
+    [{ availableReplicas: 3 }, 'InProgress', []],
+    [{ availableReplicas: 2, observedGeneration: 1 }, 'InProgress', []],
+    [{}, 'PodsNotReady', sad],
+    [{ conditions: [{ type: 'ReplicaFailure', status: 'True' }] }, 'DeploymentStuck', sad],
+    [{ conditions: [{ type: 'Progressing', status: 'False' }] }, 'DeploymentStuck', sad],
+  ])('with a Deployment at %j has the reason %s', (status, reason, pods) => {
+    expect(capacityFault(party(pods, status), 100)?.reason).toBe(reason);
+  });
+});
+
+test.each([
+  [undefined, 'abcde'],
+  ['us; eu', 'cd ab e'],
+  ['e; b, us', 'e bcd a'],
+  ['e; 2', 'e ab cd'],
+  ['1; a', 'b a cde'],
+  ['nowhere; eu; a', 'ab cde'],
+])('the waves %j are %s', (text, expected) => {
+  const clusters = Object.entries({ e: undefined, d: 'us', c: 'us', b: 'eu', a: 'eu' });
+  const waves = wavesOf(
+    text,
+    clusters.map(([name, region]) => ({ name, region })),
+  );
+  expect(waves.map((wave) => wave.join('')).join(' ')).toBe(expected);
+});
+
+describe("a member's credentials", () => {
+  const server = 'https://member.example.com';
+  const certificate = { 'tls.crt': 'crt', 'tls.key': 'key', 'tls.ca': 'ca' };
+  const annotations = { [`${SHIPPER}/cluster-secret.insecure-tls-skip-verify`]: 'true' };
+  const access = (secret, apiMaster = server) => accessTo({ spec: { apiMaster } }, secret);
+
+  test('are a token before a certificate, and only a certificate may go unverified', () => {
+    const data = { ...certificate, token: btoa('t\n'), 'ca.crt': 'root' };
+    const byCertificate = { server, certData: 'crt', keyData: 'key', caData: 'ca' };
+    expect(access({ data, annotations })).toEqual({
+      server,
+      token: 't',
+      caData: 'root',
+      skipTLSVerify: false,
+    });
+    expect(access({ data: certificate })).toEqual({ ...byCertificate, skipTLSVerify: false });
+    expect(access({ data: certificate, annotations })).toEqual({ ...byCertificate, skipTLSVerify: true });
+  });
+
+  test('say what is wrong with them', () => {
+    expect(access(undefined).problem).toMatch(/no Secret/);
+    expect(access({ data: { 'tls.crt': 'crt' } }).problem).toMatch(/tls.key/);
+    expect(access({ data: certificate }, 'http://member.example.com').problem).toMatch(/https/);
+  });
+});
+
+describe('a manifest', () => {
+  const read = (path) => parse(readFileSync(path, 'utf8'));
+  const example = read('examples/release/application.yaml');
+  const ours = (name, value) => ({ metadata: { annotations: { [`theseus.dev/${name}`]: value } } });
+  const template = (patch) => ({ spec: { template: patch } });
+
+  test.each([
+    {},
+    ours('waves', 'staging; eu, us; 2'),
+    ours('check-query', 'up == 0'),
+    template({ chart: { version: '~1.2' } }),
+  ])('is accepted as the example with %j', (patch) => {
+    expect(checkManifest(patched(example, patch))).toMatchObject({ value: patched(example, patch) });
+  });
+
+  test.each([
+    [ours('waves', 'eu;; us'), /waves.* must list waves/],
+    [ours('soak', '10'), /soak.* must/],
+    [ours('sook', '10m'), /not a known annotation.*theseus.dev\/soak/],
+    [ours('check-workflow', 'Smoke'), /check-task-queue/],
+    [{ metadata: { name: 'w'.repeat(41) } }, /^metadata.name must be at most 40/],
+    [template({ chart: { repoUrl: 'file:///charts' } }), /^spec.template.chart.repoUrl must be the http/],
+    [template({ clusterRequirements: { regions: [] } }), /regions must name a region/],
+    [template({ strategy: { steps: [] } }), /steps must have a step/],
+    [template(templateOf({}, [[0, 101, 0, 1]])), /capacity.contender must be a percentage/],
+    [template(templateOf({}, [[0, 100, -1, 1]])), /traffic.incumbent must/],
+    [{ kind: 'Release' }, /Release.*Application/],
+  ])('is refused with a reason (%#)', (patch, message) => {
+    expect(problemsText(checkManifest(patched(example, patch)).problems)).toMatch(message);
+  });
+
+  (upstream ? test : test.skip).each(['application', 'application-minimal', 'cluster', 'rolloutblock'])(
+    "is accepted as Shipper's sample %s",
+    (name) => {
+      const sample = read(join(upstream, 'samples/shipper', `${name}.yaml`));
+      // The server sets that, so a manifest loses it.
+      expect(checkManifest(sample)).toEqual({
+        value: patched(sample, { metadata: { creationTimestamp: null } }),
+      });
+    },
+  );
+});

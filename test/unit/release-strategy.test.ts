@@ -1,0 +1,289 @@
+import fc from 'fast-check';
+import { CANARY, Fleet, FULL } from './release-world.ts';
+
+const check = (arbitraries, body, numRuns = 8) =>
+  fc.assert(fc.property(fc.record(arbitraries), body), { seed: 6, numRuns, endOnFailure: true });
+
+/** Shipper's pods and serving pods at a step, for the incumbent and then the contender. */
+function promised(totals, [a, b, ...weights]) {
+  const pods = [a, b].map((percent, index) => Math.ceil((totals[index] * percent) / 100));
+  const [N, W] = [pods[0] + pods[1], weights[0] + weights[1]];
+  return pods.map((count, index) => [
+    count,
+    W && Math.min(count, Math.ceil((N * ((weights[index] / W) * 100)) / 100)),
+  ]);
+}
+const floorAt = (totals, row) => promised(totals, row).reduce((sum, [, serving]) => sum + serving, 0);
+
+const BEFORE = [100, 0, 100, 0];
+const NONE = [0, 0];
+const percent = fc.constantFrom(0, 1, 10, 25, 50, 75, 90, 100);
+const total = fc.integer({ min: 1, max: 5 });
+const seed = fc.noBias(fc.nat());
+const anyRows = fc.array(fc.tuple(percent, percent, percent, percent), { minLength: 1, maxLength: 3 });
+/** The contender only gains, and the incumbent only loses. */
+const risingRows = anyRows.map((rows) => {
+  const sorted = (column) => rows.map((row) => row[column]).sort((a, b) => (column % 2 ? a - b : b - a));
+  return rows.map((_, index) => [0, 1, 2, 3].map((column) => sorted(column)[index]));
+});
+const scene = (rows) => ({
+  seed,
+  clusters: fc.subarray(['a', 'b', 'c'], { minLength: 1 }),
+  annotations: fc.constantFrom({}, { 'theseus.dev/waves': '1' }),
+  totals: fc.tuple(total, total),
+  rows: rows.map((some) => [...some, FULL]),
+  step: fc.nat(2),
+  rounds: fc.nat(12),
+});
+
+function begin({ totals = [10, 10], rows = CANARY, ...options }) {
+  const fleet = new Fleet(options);
+  const old = fleet.complete(totals[0]);
+  return { fleet, old, next: fleet.watch().submit(totals[1], rows) };
+}
+
+function expectAtRest(fleet, releases, numbers) {
+  for (const cluster of Object.keys(fleet.members))
+    expect(fleet.numbers(cluster, ...releases)).toEqual(numbers);
+  expect(fleet.turn()).toEqual([]);
+  expect(fleet.facts()).toMatchObject({ isSettled: true, waits: [] });
+}
+
+describe.each([
+  ['a rising strategy', risingRows],
+  ['any strategy', anyRows],
+])('with %s', (_, strategy) => {
+  const moves = fc.array(fc.nat(11), { minLength: 2, maxLength: 4 });
+
+  test("steps forward, back and skipped keep what they promise, and come to rest at Shipper's numbers", () =>
+    check({ ...scene(strategy), moves }, (given) => {
+      const { totals, rows } = given;
+      const { fleet, old, next } = begin(given);
+      let left = BEFORE;
+      for (const step of [0, ...given.moves.map((move) => move % rows.length)]) {
+        fleet.moveTo(next, step).settle();
+        expect(fleet.lowest()).toBeGreaterThanOrEqual(
+          Math.min(floorAt(totals, left), floorAt(totals, rows[step])),
+        );
+        expectAtRest(fleet.watch(), [old, next], promised(totals, rows[step]));
+        expect(fleet.find(next).release.status).toMatchObject({
+          achievedStep: { step, name: `step ${step}` },
+          strategy: { state: { waitingForCommand: step < rows.length - 1 ? 'True' : 'False' } },
+        });
+        left = rows[step];
+      }
+    }));
+
+  test('a change of mind in mid-step keeps the least that those steps promise', () =>
+    check({ ...scene(strategy), moves }, (given) => {
+      const { totals, rows } = given;
+      const { fleet, old, next } = begin(given);
+      const steps = [0, ...given.moves.map((move) => move % rows.length)];
+      for (const step of steps) fleet.moveTo(next, step).run(given.rounds);
+      expectAtRest(fleet.settle(), [old, next], promised(totals, rows[steps.at(-1)]));
+      expect(fleet.lowest()).toBeGreaterThanOrEqual(
+        Math.min(totals[0], ...steps.map((step) => floorAt(totals, rows[step]))),
+      );
+    }));
+});
+
+describe('the incumbent keeps its traffic until the contender can take it', () => {
+  test('when a skip to the last step is corrected to the canary before any pod has started', () => {
+    const { fleet, next } = begin({});
+    fleet.settle().watch().moveTo(next, 2).turn();
+    expect(fleet.moveTo(next, 1).settle().lowest()).toBe(10);
+  });
+
+  test('when a step back reaches a wave that had not moved yet', () => {
+    const { fleet, next } = begin({ clusters: ['a', 'b'], annotations: { 'theseus.dev/waves': 'a; b' } });
+    fleet.settle().watch().application.metadata.annotations['theseus.dev/soak'] = '1m';
+    fleet.moveTo(next, 2).settle();
+    expect(fleet.moveTo(next, 1).settle().lowest()).toBe(10);
+  });
+
+  test('when the step that is gone back to gives the contender more', () => {
+    const { fleet, next } = begin({ rows: [CANARY[1], CANARY[0], FULL] });
+    fleet.moveTo(next, 1).settle().watch();
+    expect(fleet.moveTo(next, 0).settle().lowest()).toBe(10);
+  });
+});
+
+describe('a Release that is given up', () => {
+  /** On its way to a step, or there, with the least that has been promised so far. */
+  function underWay(given) {
+    const { totals, rows, rounds } = given;
+    const { fleet, old, next } = begin(given);
+    const step = given.step % (rows.length - 1);
+    fleet.settle().watch().moveTo(next, step).run(rounds);
+    return {
+      fleet,
+      old,
+      next,
+      floor: Math.min(totals[0], floorAt(totals, rows[0]), floorAt(totals, rows[step])),
+    };
+  }
+
+  test.each([
+    ['abort', false],
+    ['rollBack', true],
+  ])('by %s loses nothing until the incumbent has regrown', (how, isKept) =>
+    check(scene(risingRows), (given) => {
+      const { fleet, old, next, floor } = underWay(given);
+      expectAtRest(fleet[how](next).settle(), [old, next], [[given.totals[0], given.totals[0]], NONE]);
+      expect(fleet.lowest()).toBeGreaterThanOrEqual(floor);
+      expect(fleet.facts().history).toEqual(isKept ? [old, next] : [old]);
+      expect(fleet.application.spec.template.values.version).toBe(isKept ? 1 : 0);
+    }),
+  );
+
+  test('for a newer one in mid-canary goes only when others serve in its place', () =>
+    check({ ...scene(risingRows), total }, (given) => {
+      const { fleet, old, next, floor } = underWay(given);
+      const [third, totals] = [fleet.submit(given.total, given.rows), [given.totals[0], given.total]];
+      expectAtRest(fleet.settle(), [old, third, next], [...promised(totals, given.rows[0]), NONE]);
+      expect(fleet.lowest()).toBeGreaterThanOrEqual(Math.min(floor, floorAt(totals, given.rows[0])));
+      expect(fleet.find(next)).toBeUndefined();
+    }));
+
+  test('stays while the incumbent is short, and goes once that is mended', () => {
+    const { fleet, old, next } = begin({});
+    fleet.moveTo(next, 1).settle().members.a.break(old, 1);
+    const third = fleet.submit(10);
+    expect(fleet.settle().numbers('a', next)).toEqual([[3, 3]]);
+    expect(fleet.facts().waits).toContainEqual(expect.objectContaining({ reason: 'AwaitingReplacement' }));
+    fleet.members.a.broken.clear();
+    expectAtRest(fleet.settle(), [old, next, third], [[10, 10], NONE, [1, 0]]);
+  });
+});
+
+describe('waves', () => {
+  const waved = (seed, rows = CANARY) =>
+    begin({
+      seed,
+      totals: [4, 4],
+      clusters: ['a', 'b', 'c'],
+      annotations: { 'theseus.dev/waves': 'c; a; b' },
+    });
+  /** The clusters that are changed, without repeats in a row. */
+  const orderOf = (fleet, move) => {
+    const from = fleet.decisions.length;
+    move().settle();
+    const changed = fleet.decisions
+      .slice(from)
+      .flatMap(({ changes }) => changes.map(({ cluster }) => cluster));
+    return changed.filter((cluster, index) => cluster !== changed[index - 1]).join('');
+  };
+
+  test.each(['moveTo', 'abort', 'rollBack'])('go in order, and retreat in reverse on %s', (how) =>
+    check(
+      { seed },
+      (given) => {
+        const { fleet, next } = waved(given.seed);
+        expect(orderOf(fleet.settle(), () => fleet.moveTo(next, 1))).toBe('cab');
+        expect(orderOf(fleet, () => fleet[how](next, 0))).toBe('bac');
+      },
+      2,
+    ),
+  );
+
+  test('retreat in reverse from a step that moved only traffic', () => {
+    const { fleet, next } = waved(1, [[100, 100, 100, 0], [100, 100, 0, 100], FULL]);
+    expect(orderOf(fleet.settle(), () => fleet.moveTo(next, 1))).toBe('cab');
+    expect(orderOf(fleet, () => fleet.moveTo(next, 0))).toBe('bac');
+  });
+
+  test('wait for the soak of the wave before', () => {
+    const { fleet, next } = waved(1);
+    fleet.settle().application.metadata.annotations['theseus.dev/soak'] = '1m';
+    expect(orderOf(fleet, () => fleet.moveTo(next, 1))).toBe('c');
+    fleet.memory.passed = { step: fleet.facts().wave.step, count: 1 };
+    expect(orderOf(fleet, () => fleet)).toBe('a');
+    expect(fleet.facts().isSettled).toBe(false);
+  });
+});
+
+describe('an unreachable cluster', () => {
+  test.each(['moveTo', 'abort', 'rollBack'])(
+    'is left as it is on %s, and catches up when it returns',
+    (how) => {
+      const { fleet, old, next } = begin({ clusters: ['a', 'b'] });
+      fleet.moveTo(next, 1).settle().watch().members.b.isAway = true;
+      const targets = () =>
+        fleet.held.map(({ CapacityTarget, TrafficTarget }) =>
+          [CapacityTarget, TrafficTarget].map(({ spec }) => spec.clusters.find(({ name }) => name === 'b')),
+        );
+      const [before, from] = [targets(), fleet.decisions.length];
+      fleet[how](next, 0).settle();
+      const writes = fleet.decisions
+        .slice(from)
+        .flatMap((each) => [...each.changes, ...each.removals, ...each.installs]);
+      expect(writes.filter(({ cluster }) => cluster === 'b')).toEqual([]);
+      expect(targets()).toEqual(before);
+      expect(fleet.numbers('a', old)).toEqual([[10, 10]]);
+      expect(fleet.facts().isSettled).toBe(false);
+      expect(fleet.facts().waits).toContainEqual(
+        expect.objectContaining({ object: 'cluster/b', reason: 'ClusterUnreachable' }),
+      );
+      fleet.members.b.isAway = false;
+      expectAtRest(fleet.settle(), [old, next], [[10, 10], how === 'moveTo' ? [1, 0] : NONE]);
+      expect(fleet.lowest()).toBe(10);
+    },
+  );
+
+  test('holds a step forward, so that the incumbent shrinks nowhere', () => {
+    const { fleet, old, next } = begin({ clusters: ['a', 'b'] });
+    fleet.settle().members.b.isAway = true;
+    expect(fleet.moveTo(next, 2).settle().numbers('a', old)).toEqual([[10, 10]]);
+    expect(fleet.find(next).release.status.achievedStep.step).toBe(0);
+    fleet.members.b.isAway = false;
+    expectAtRest(fleet.settle(), [old, next], [NONE, [10, 10]]);
+  });
+});
+
+test('a broken incumbent does not block its replacement', () =>
+  check(
+    { seed },
+    (given) => {
+      const { fleet, old, next } = begin({
+        ...given,
+        totals: [4, 4],
+        rows: [CANARY[0], [50, 50, 50, 50], FULL],
+      });
+      fleet.members.a.break(old);
+      for (const step of [0, 1, 2])
+        expect(fleet.moveTo(next, step).settle().find(next).release.status.achievedStep?.step).toBe(step);
+      expectAtRest(fleet, [old, next], [NONE, [4, 4]]);
+    },
+    3,
+  ));
+
+test('a broken contender takes nothing from the incumbent', () => {
+  const { fleet, old, next } = begin({});
+  fleet.members.a.break(next);
+  expect(fleet.moveTo(next, 2).settle().numbers('a', old, next)).toEqual([
+    [10, 10],
+    [10, 0],
+  ]);
+  expect(fleet.find(next).release.status.strategy.state.waitingForCapacity).toBe('True');
+});
+
+test("an incumbent's Deployment that was deleted is put back", () => {
+  const { fleet, old, next } = begin({});
+  fleet.settle().members.a.remove(old, ['deployments', 'pods']);
+  expectAtRest(fleet.moveTo(next, 1).settle(), [old, next], promised([10, 10], CANARY[1]));
+});
+
+test('retired Releases regain no capacity, and one without replicas is no obstacle', () => {
+  const fleet = new Fleet();
+  const names = [2, 0, 2].map((replicas) => fleet.complete(replicas));
+  names.push(fleet.submit(2));
+  expectAtRest(fleet.settle(), names, [NONE, NONE, [2, 2], [1, 0]]);
+});
+
+test('a finished Release serves on new pods while no keeper runs', () => {
+  const { fleet, next } = begin({});
+  const member = fleet.moveTo(next, 2).settle().members.a;
+  member.pods = [];
+  for (let event; (event = member.events(fleet.random)[0]);) event();
+  expect(fleet.numbers('a', next)).toEqual([[10, 10]]);
+});

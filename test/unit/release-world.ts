@@ -1,0 +1,314 @@
+// A hub and its member clusters, in memory. Their controllers act one at a time, in an order that a seed picks.
+import { ANNOTATION, LABEL } from '../../src/api/releases/names.ts';
+import { decide } from '../../src/rules/releases/decision.ts';
+import { lineageOf, releaseFor, resolvedAnnotations } from '../../src/rules/releases/lineage.ts';
+import { TARGET_KINDS, targetFor } from '../../src/rules/releases/targets.ts';
+
+/** Capacity, then traffic, each for the incumbent and then the contender. */
+export const stepsOf = (...rows) =>
+  rows.map(([a, b, c, d], index) => ({
+    name: `step ${index}`,
+    capacity: { incumbent: a, contender: b },
+    traffic: { incumbent: c, contender: d },
+  }));
+export const FULL = [0, 100, 0, 100];
+export const CANARY = [[100, 1, 100, 0], [70, 30, 70, 30], FULL];
+
+export const templateOf = (values, rows = CANARY) => ({
+  chart: { name: 'web', version: '1.0.0', repoUrl: 'https://charts.example.com' },
+  values,
+  clusterRequirements: { regions: [{ name: 'eu' }] },
+  strategy: { steps: stepsOf(...rows) },
+});
+
+const releaseOf = ({ metadata }) => metadata.labels[LABEL.release];
+// A merge patch that shares what it leaves alone, since copying took most of the time.
+const merged = (object, patch) => {
+  if (typeof patch !== 'object' || Array.isArray(patch)) return patch;
+  const result = { ...object };
+  for (const key in patch)
+    if (patch[key] === null) delete result[key];
+    else if (patch[key] !== undefined) result[key] = merged(result[key], patch[key]);
+  return result;
+};
+const touch = (object, patch) => Object.assign(object, merged(object, patch));
+const isReady = (pod) => pod.status.conditions[0].status === 'True';
+const readiness = (status) => ({ status: { conditions: [{ type: 'Ready', status }] } });
+
+class Member {
+  anchors = [];
+  deployments = [];
+  pods = [];
+  service;
+  endpoints = [];
+  broken = new Set();
+  isAway = false;
+  made = 0;
+  /** The fewest ready endpoints since `watch`. */
+  lowest = 0;
+
+  podsOf = (release) => this.pods.filter((pod) => releaseOf(pod) === release);
+
+  selected() {
+    const terms = Object.entries(this.service?.spec.selector ?? { none: '' });
+    return this.pods.filter((pod) => isReady(pod) && terms.every(([k, v]) => pod.metadata.labels[k] === v));
+  }
+
+  serving = () => this.endpoints.filter((pod) => this.pods.includes(pod) && isReady(pod));
+
+  /** The endpoints may catch up at any moment, so what is selected counts as well as what is published. */
+  note() {
+    this.lowest = Math.min(this.lowest, this.serving().length, this.selected().length);
+  }
+
+  read() {
+    if (this.isAway) return { unreachable: 'does not answer' };
+    const { anchors, deployments, pods, service } = this;
+    const slice = {
+      metadata: { labels: { 'kubernetes.io/service-name': 'web' } },
+      endpoints: this.endpoints.map(({ metadata: { uid } }) => ({
+        conditions: { ready: true },
+        targetRef: { uid },
+      })),
+    };
+    return { anchors, deployments, pods, services: service ? [service] : [], slices: [slice] };
+  }
+
+  /** All that its controllers could do next. */
+  events(random) {
+    const events = this.deployments.flatMap((deployment) => {
+      const release = releaseOf(deployment);
+      const pods = this.podsOf(release);
+      const status = {
+        observedGeneration: deployment.metadata.generation,
+        availableReplicas: pods.filter(isReady).length,
+      };
+      const starting = this.broken.has(release) ? undefined : pods.findLast((pod) => !isReady(pod));
+      return [
+        pods.length < deployment.spec.replicas && (() => this.addPod(release, random)),
+        pods.length > deployment.spec.replicas && (() => this.dropPod(pods)),
+        starting && (() => touch(starting, readiness('True'))),
+        ['observedGeneration', 'availableReplicas'].some((key) => status[key] !== deployment.status?.[key]) &&
+          (() => touch(deployment, { status })),
+      ];
+    });
+    const selected = this.selected();
+    const lags =
+      selected.length !== this.endpoints.length || selected.some((pod) => !this.endpoints.includes(pod));
+    return [...events, lags && (() => (this.endpoints = selected))].filter(Boolean);
+  }
+
+  addPod(release, random) {
+    const name = `${release}-${random(1000)}-${this.made++}`;
+    const labels = { [LABEL.app]: 'web', [LABEL.release]: release };
+    const metadata = { name, uid: name, labels, ownerReferences: [{ kind: 'ReplicaSet' }] };
+    this.pods.push({ metadata, ...readiness('False') });
+  }
+
+  dropPod(pods) {
+    const cost = (pod) => 10 * Number(isReady(pod)) + (pod.cost ?? 0);
+    const [victim] = pods.toReversed().sort((a, b) => cost(a) - cost(b));
+    this.pods = this.pods.filter((pod) => pod !== victim);
+  }
+
+  /** No pod of that Release becomes ready from now on. */
+  break(release, count = Infinity) {
+    this.broken.add(release);
+    for (const pod of this.podsOf(release).slice(0, count)) touch(pod, readiness('False'));
+  }
+
+  change({ enable, select, disable, scale }) {
+    const write = (objects, { name }, patch) => {
+      touch(
+        objects.find(({ metadata }) => metadata.name === name),
+        patch,
+      );
+      this.note();
+    };
+    const label = (status, cost) => (pod) =>
+      write(this.pods, pod, { metadata: { labels: { [LABEL.traffic]: status } }, cost });
+    enable.forEach(label('enabled', 1));
+    if (select) write([this.service], select, { spec: { selector: select.selector } });
+    disable.forEach(label('disabled', -1));
+    for (const each of scale)
+      write(this.deployments, each, {
+        metadata: { generation: ++this.made },
+        spec: { replicas: each.replicas },
+      });
+  }
+
+  install({ release, isTakeover }) {
+    const metadata = { name: release, generation: 0, labels: { [LABEL.release]: release } };
+    if (!this.anchors.some((each) => releaseOf(each) === release))
+      this.anchors.push({ metadata: { ...metadata, name: `${release}-anchor` } });
+    if (!this.deployments.some((each) => releaseOf(each) === release))
+      this.deployments.push({ metadata, spec: { replicas: 0 } });
+    const labels = { [LABEL.balancer]: 'production', [LABEL.ownedBy]: release };
+    const selector = { [LABEL.app]: 'web', [LABEL.traffic]: 'enabled' };
+    this.service ??= { metadata: { name: 'web', labels }, spec: { selector } };
+    if (isTakeover) touch(this.service, { metadata: { labels } });
+  }
+
+  remove(release, kinds = ['anchors', 'deployments', 'pods']) {
+    for (const kind of kinds) this[kind] = this[kind].filter((each) => releaseOf(each) !== release);
+    if (this.anchors.length === 0) this.service = undefined;
+    this.note();
+  }
+}
+
+export class Fleet {
+  held = [];
+  members;
+  application;
+  memory = { isHeld: false, faults: {} };
+  decisions = [];
+  versions = 0;
+
+  constructor({ clusters = ['a'], seed = 1, annotations = {} } = {}) {
+    this.members = Object.fromEntries(clusters.map((name) => [name, new Member()]));
+    this.application = { metadata: { name: 'web', namespace: 'shop', uid: 'web', annotations }, spec: {} };
+    this.random = (below) =>
+      Math.floor(((seed = (Math.imul(seed, 1664525) + 1013904223) >>> 0) / 2 ** 32) * below);
+    this.pace = 1 + this.random(8);
+  }
+
+  find = (name) => this.held.find(({ release }) => release.metadata.name === name);
+  facts = () => this.decisions.at(-1).facts;
+
+  setTemplate(template, annotations = {}) {
+    this.application.spec = { template };
+    touch(this.application, {
+      metadata: { annotations: { ...resolvedAnnotations(template), ...annotations } },
+    });
+  }
+
+  /** Changes the template, and returns the name of its Release. */
+  submit(replicas, rows = CANARY) {
+    this.setTemplate(templateOf({ replicas, version: this.versions++ }, rows));
+    this.turn();
+    return this.held.at(-1).release.metadata.name;
+  }
+
+  complete(replicas) {
+    const name = this.submit(replicas, [FULL]);
+    const { pace } = this;
+    this.pace = 1000;
+    this.settle().pace = pace;
+    return name;
+  }
+
+  moveTo(name, targetStep) {
+    this.write({ kind: 'Release', name, patch: { spec: { targetStep } } });
+    return this;
+  }
+
+  abort(name) {
+    this.write({ kind: 'Release', name, deleteUID: name });
+    return this;
+  }
+
+  rollBack(name) {
+    this.write({ kind: 'Release', name, patch: { status: { rolledBack: 'A check failed' } } });
+    return this;
+  }
+
+  write({ kind, name, patch = { metadata: { deletionTimestamp: 'now' } } }) {
+    const object =
+      kind === 'Application' ? this.application : this.find(name)?.[kind === 'Release' ? 'release' : kind];
+    if (object) touch(object, patch);
+    this.held = this.held.filter(
+      ({ release: { metadata } }) => !metadata.deletionTimestamp || metadata.finalizers?.length,
+    );
+  }
+
+  revise({ revision, unscheduled: [name] }, lineage) {
+    if (revision === 'abort') {
+      const { spec, metadata } = lineage.newest.release;
+      this.setTemplate(spec.environment, {
+        [ANNOTATION.highestGeneration]: metadata.annotations[ANNOTATION.generation],
+      });
+    } else if (revision) {
+      const release = releaseFor(this.application, this.application.spec.template, lineage);
+      touch(release, { metadata: { uid: release.metadata.name } });
+      this.held.push({ release });
+    } else {
+      const held = this.find(name);
+      for (const kind of TARGET_KINDS) held[kind] ??= targetFor(kind, held.release);
+      touch(held.release, {
+        metadata: { annotations: { [ANNOTATION.clusters]: Object.keys(this.members).join() } },
+        status: { replicas: held.release.spec.environment.values.replicas },
+      });
+    }
+  }
+
+  /** One turn of the keeper. Returns all that it wrote. */
+  turn() {
+    const lineage = lineageOf(this.held);
+    const decision = decide({
+      ...{ application: this.application, lineage, memory: this.memory, now: 1000 * this.decisions.length },
+      ...{ isInvalid: false, regions: {}, blocks: { application: [], contender: [] } },
+      members: Object.fromEntries(
+        Object.entries(this.members).map(([name, member]) => [name, member.read()]),
+      ),
+    });
+    this.decisions.push(decision);
+    const { reports, hubWrites, changes, removals, installs } = decision;
+    for (const report of reports) this.write(report);
+    if (decision.revision || decision.unscheduled.length > 0) {
+      this.revise(decision, lineage);
+      return [decision.revision, ...this.turn()];
+    }
+    for (const write of hubWrites) this.write(write);
+    for (const change of changes) this.members[change.cluster].change(change);
+    for (const { cluster, release } of removals) this.members[cluster].remove(release);
+    for (const install of installs.toReversed()) this.members[install.cluster].install(install);
+    return [...reports, ...hubWrites, ...changes, ...removals, ...installs];
+  }
+
+  /** A turn, and then some events. False if nothing is left to happen. */
+  round() {
+    const writes = this.turn();
+    const due = () =>
+      Object.values(this.members).flatMap((member) =>
+        member.events(this.random).map((event) => [member, event]),
+      );
+    const isBusy = writes.length + due().length > 0;
+    for (
+      let left = this.random(3 * this.pace * Object.keys(this.members).length + 1), events = due();
+      left > 0 && events.length > 0;
+      left--, events = due()
+    ) {
+      const [member, event] = events[this.random(events.length)];
+      event();
+      member.note();
+    }
+    return isBusy;
+  }
+
+  run(rounds) {
+    while (rounds-- > 0 && this.round());
+    return this;
+  }
+
+  settle() {
+    for (let left = 150; this.round(); left--)
+      if (left === 0) throw new Error(`It never comes to rest, and writes ${JSON.stringify(this.turn())}`);
+    return this;
+  }
+
+  watch() {
+    for (const member of Object.values(this.members)) member.lowest = member.serving().length;
+    return this;
+  }
+
+  lowest = () => Math.min(...Object.values(this.members).map(({ lowest }) => lowest));
+
+  /** For each of these Releases: its pods, and how many of them serve. */
+  numbers(cluster, ...releases) {
+    const member = this.members[cluster];
+    return releases.map((name) => [
+      member.podsOf(name).length,
+      member.serving().filter((pod) => releaseOf(pod) === name).length,
+    ]);
+  }
+}
