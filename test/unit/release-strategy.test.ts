@@ -160,6 +160,7 @@ describe('waves', () => {
   const waved = (seed, rows = CANARY) =>
     begin({
       seed,
+      rows,
       totals: [4, 4],
       clusters: ['a', 'b', 'c'],
       annotations: { 'theseus.dev/waves': 'c; a; b' },
