@@ -1,4 +1,4 @@
-// Usage: npm run bench -- [--job nodes|machines|pivot]... [--machines COUNT]
+// Usage: npm run bench -- [--job nodes|machines|pivot|releases]... [--machines COUNT]
 //                         [--workload budgets|bulk]... [--pod-start SECONDS]... [--only theseus|kubectl]
 import { availableParallelism, cpus } from 'node:os';
 import { parseArgs } from 'node:util';
@@ -8,9 +8,10 @@ import { CONTENDERS } from './contenders.js';
 import { benchMachines } from './machines.js';
 import { benchNodes } from './nodes.js';
 import { benchPivot } from './pivot.js';
+import { benchReleases } from './releases.js';
 import { WORKLOADS } from './workloads.js';
 
-const JOBS = { nodes: benchNodes, machines: benchMachines, pivot: benchPivot };
+const JOBS = { nodes: benchNodes, machines: benchMachines, pivot: benchPivot, releases: benchReleases };
 
 const many = (...defaults) => ({ type: 'string', multiple: true, default: defaults });
 const { values } = parseArgs({

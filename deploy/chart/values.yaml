@@ -87,6 +87,13 @@ jobs:
     deploymentNamespaces: []
     # The ByoHosts that may be written as their own agents, which BYOH's webhook demands.
     byoHosts: []
+  releases:
+    # It includes reading the members' credentials, which are the Secrets in shipper-system. That must exist.
+    enabled: false
+    # Where charts may write, beside their own namespace. '*' is everywhere, cluster-scoped objects included.
+    allowChartNamespaces: []
+    # For theseus.dev/check-query.
+    prometheusUrl: ''
 
 systemNamespace:
   # Create theseus-system if it is missing. It holds the node gate, so it is never uninstalled.

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import type { Desk } from '../activities/actors.ts';
 import { DURATION_HINT, parseDuration } from '../api/duration.ts';
 import { UsageError } from '../api/errors.ts';
@@ -74,6 +75,8 @@ export async function withSession<T>(
   if (!options.local && workerFlag)
     throw new UsageError(`${workerFlag} needs --local. Otherwise give it to the worker.`);
   const signal = limitOf(options);
+  // Temporal's client adds a listener for each call, and never takes one off.
+  setMaxListeners(0, signal);
   const flags = flagsOf(options);
   const local = options.local ? await LocalTemporal.open(options, flags) : undefined;
   try {

@@ -102,3 +102,9 @@ test('the pivot demo shows the 26 steps, and names its stand-ins', async () => {
   expect([...stderr.matchAll(/ \d+\/26 (\w+):/g)].map(([, state]) => state)).toEqual(PIVOT_STATES);
   expect(stderr).toContain('Argo CD, Cluster API, Metal3 and the Kanod operator are stand-ins');
 });
+
+test('the releases demo takes a chart through its steps in two clusters, and rolls a bad one back', async () => {
+  const { code, stdout } = await theseus(['demo', 'releases'], { env });
+  expect({ code, failed: stdout.match(/^FAILED.*/gm) }).toEqual({ code: 0, failed: null });
+  expect(stdout).toContain('ok     1.2.0 failed its apply, and was rolled back on its own');
+});

@@ -244,19 +244,6 @@ export class PivotStage extends Stage {
     await this.admit(site, manager, { kind: 'ByoHost', operations: ['CREATE', 'UPDATE'], rule });
   }
 
-  /** Every payload, failure and summary of every workflow so far. */
-  async histories() {
-    const texts = [];
-    const visit = (value) => {
-      if (ArrayBuffer.isView(value)) texts.push(Buffer.from(value).toString());
-      else if (typeof value === 'string') texts.push(value);
-      else if (typeof value === 'object' && value) Object.values(value).forEach(visit);
-    };
-    for await (const { workflowId, runId } of this.temporal.workflow.list())
-      visit(await this.temporal.workflow.getHandle(workflowId, runId).fetchHistory());
-    return texts.join('\n');
-  }
-
   /** Searches the histories, the worker's log and the Events for the values of all Secrets in both clusters. */
   async expectNoSecretTold() {
     const { source, target } = this.world;

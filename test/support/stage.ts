@@ -313,6 +313,19 @@ export class Stage {
     ]);
   }
 
+  /** Every payload, failure and summary of every workflow so far. */
+  async histories() {
+    const texts = [];
+    const visit = (value) => {
+      if (ArrayBuffer.isView(value)) texts.push(Buffer.from(value).toString());
+      else if (typeof value === 'string') texts.push(value);
+      else if (typeof value === 'object' && value) Object.values(value).forEach(visit);
+    };
+    for await (const { workflowId, runId } of this.temporal.workflow.list())
+      visit(await this.temporal.workflow.getHandle(workflowId, runId).fetchHistory());
+    return texts.join('\n');
+  }
+
   actor(manifest, taskQueue = 'theseus') {
     return new Actor(this, manifest, taskQueue);
   }

@@ -2,6 +2,7 @@
 {{- $tls := $temporal.tls }}
 {{- $hasCertificates := or $tls.caSecretName $tls.clientSecretName }}
 {{- $machines := .Values.jobs.machines }}
+{{- $releases := .Values.jobs.releases }}
 {{- $hasTarget := and $machines.enabled $machines.targetKubeconfig.secretName }}
 {{- if not (or $temporal.address $temporal.existingSecret) }}
 {{- fail "Set temporal.address, or temporal.existingSecret to a Secret with the key TEMPORAL_ADDRESS." }}
@@ -89,6 +90,14 @@ spec:
             {{- if $hasTarget }}
             - {{ printf "--target-kubeconfig=/etc/theseus/target/%s" $machines.targetKubeconfig.key | quote }}
             {{- end }}
+            {{- if $releases.enabled }}
+            {{- range $releases.allowChartNamespaces }}
+            - {{ printf "--allow-chart-namespace=%s" . | quote }}
+            {{- end }}
+            {{- with $releases.prometheusUrl }}
+            - {{ printf "--prometheus-url=%s" . | quote }}
+            {{- end }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -147,8 +156,11 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
-          {{- if or $hasCertificates $hasTarget }}
+          {{- if or $hasCertificates $hasTarget $releases.enabled }}
           volumeMounts:
+            {{- if $releases.enabled }}
+            - { name: charts, mountPath: /tmp }
+            {{- end }}
             {{- if $hasTarget }}
             - { name: target-kubeconfig, mountPath: /etc/theseus/target, readOnly: true }
             {{- end }}
@@ -156,6 +168,10 @@ spec:
             - { name: temporal-tls, mountPath: /etc/temporal, readOnly: true }
             {{- end }}
       volumes:
+        {{- if $releases.enabled }}
+        - name: charts
+          emptyDir: { sizeLimit: 256Mi }
+        {{- end }}
         {{- if $hasTarget }}
         # The whole Secret, since a kubeconfig may name files beside it.
         - name: target-kubeconfig

@@ -5,10 +5,11 @@ import type { RawConfigMap } from '../../api/kubernetes.ts';
 import type { Fault, Installing, Placement } from '../../api/releases/coordination.ts';
 import { LABEL } from '../../api/releases/names.ts';
 import type { Release } from '../../api/releases/owned.ts';
+import type { Wait } from '../../api/status.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { discover } from '../../kube/discovery.ts';
 import { hasStatus, unless } from '../../kube/errors.ts';
-import { CONFIG_MAPS, DEPLOYMENTS, type Resource } from '../../kube/resources.ts';
+import { CONFIG_MAPS, DEPLOYMENTS, type Resource, SERVICES } from '../../kube/resources.ts';
 import {
   type Address,
   dig,
@@ -19,9 +20,16 @@ import {
   objectText,
   textAt,
 } from '../../rules/pivot/objects.ts';
-import { labelsAt, type Prepared, unmetTerms, whyOutOfBounds } from '../../rules/releases/chart.ts';
+import {
+  isAllowed,
+  labelsAt,
+  type Prepared,
+  unmetTerms,
+  whyOutOfBounds,
+} from '../../rules/releases/chart.ts';
 import { anchorName } from '../../rules/releases/ground.ts';
 import { some } from '../../rules/text.ts';
+import { troubleOf } from '../failures.ts';
 import type { Scope } from '../scope.ts';
 import { write } from '../writes.ts';
 import { subjectOf } from './charts.ts';
@@ -112,6 +120,19 @@ async function requireSelected(kube: KubeClient, ref: ObjectRef, { service }: Pr
   }
 }
 
+/** Until the Service has been written again, no Release is known to have all its objects in force. */
+async function beginTakeover(kube: KubeClient, ref: ObjectRef, { service }: Prepared): Promise<void> {
+  const [live] = (await kube.list(SERVICES, selectionOf(ref))).filter(
+    ({ metadata }) => metadata.labels?.[LABEL.balancer] === 'production',
+  );
+  if (live && live.metadata.name !== service.metadata.name)
+    throw new ChartFault(
+      'ChartError',
+      `${objectText(service)} must keep the name of the Service that is there, ${live.metadata.name}.`,
+    );
+  if (live) await kube.patch(SERVICES, live.metadata, { metadata: { labels: { [LABEL.ownedBy]: '' } } });
+}
+
 /** What steers capacity and traffic stays as it is live. */
 function bodyFor(
   { object, address }: Placed,
@@ -192,11 +213,16 @@ async function install(
       'ChartError',
       `${objectText(stranger.object)} exists, and lacks the label ${LABEL.app}=${ref.name}.`,
     );
-  if (isTakeover && release.status?.achievedStep === undefined) await requireSelected(kube, ref, prepared);
+  // On the way back, all else is restored first, and the Service once the pods that it would miss have gone.
+  const isReturn = release.status?.achievedStep !== undefined;
+  if (isTakeover && !isReturn) await requireSelected(kube, ref, prepared);
+  if (isTakeover) await beginTakeover(kube, ref, prepared);
 
   const anchor = await anchorFor(kube, release, held.InstallationTarget?.metadata.uid, placed);
   for (const [index, each] of placed.entries()) {
     const live = lives[index];
+    if (isTakeover && isReturn && live && each.object === prepared.service)
+      await requireSelected(kube, ref, prepared);
     const isOwned =
       each.address.namespace !== ref.namespace ||
       live?.metadata.ownerReferences?.some(({ uid }) => uid === anchor.metadata.uid);
@@ -236,11 +262,7 @@ function outsideOf({ data }: RawConfigMap): Place[] {
 }
 
 /** The member's garbage collector then deletes what no other Release of the application owns. */
-export async function uninstall(
-  scope: Scope,
-  ref: ObjectRef,
-  { cluster, release }: Placement,
-): Promise<void> {
+async function uninstall(scope: Scope, ref: ObjectRef, { cluster, release }: Placement): Promise<void> {
   const kube = await scope.members.reach(cluster, scope.signal);
   const anchors = (await kube.list(CONFIG_MAPS, selectionOf(ref))).filter(
     ({ metadata }) => metadata.name === anchorName(metadata.labels?.[LABEL.release] ?? ''),
@@ -251,10 +273,12 @@ export async function uninstall(
     .filter((other) => other !== anchor)
     .flatMap(outsideOf)
     .map(({ address }) => keyOf(address));
-  for (const { resource, address } of outsideOf(anchor).filter(
-    (each) => !needed.includes(keyOf(each.address)),
-  )) {
-    // Whoever can write the anchor must not be able to have anything else deleted.
+  // Whoever can write the anchor must not be able to have anything else deleted.
+  const isGoing = ({ resource, address }: Place): boolean =>
+    !needed.includes(keyOf(address)) &&
+    isAllowed(address.namespace, scope.releases.chartNamespaces) &&
+    !['namespaces', 'customresourcedefinitions'].includes(resource.plural);
+  for (const { resource, address } of outsideOf(anchor).filter(isGoing)) {
     const { uid, labels } = (await unless(kube.get(resource, address), 404))?.metadata ?? {};
     if (labels?.[LABEL.app] === ref.name)
       await kube.delete(resource, address, { preconditions: { uid }, propagationPolicy: 'Background' });
@@ -265,9 +289,20 @@ export async function uninstall(
   });
 }
 
+/** A cluster that fails holds up no other, and is returned. */
 export async function uninstallReleases(
   scope: Scope,
   { ref, removals }: { ref: ObjectRef; removals: Placement[] },
-): Promise<void> {
-  for (const removal of removals) await uninstall(scope, ref, removal);
+): Promise<Wait[]> {
+  const inCluster = async (cluster: string): Promise<Wait[]> => {
+    try {
+      for (const removal of removals.filter((each) => each.cluster === cluster))
+        await uninstall(scope, ref, removal);
+      return [];
+    } catch (error) {
+      scope.signal.throwIfAborted();
+      return [{ ...troubleOf(error), object: `cluster/${cluster}` }];
+    }
+  };
+  return (await Promise.all([...new Set(removals.map(({ cluster }) => cluster))].map(inCluster))).flat();
 }

@@ -8,11 +8,11 @@ import type { Wait } from '../../api/status.ts';
 import { isOrphaning, releasePatch } from '../../rules/machines/ownership.ts';
 import { clustersOf, nameOf } from '../../rules/releases/lineage.ts';
 import { TARGET_KINDS } from '../../rules/releases/targets.ts';
-import { refusal, troubleOf } from '../failures.ts';
+import { refusal } from '../failures.ts';
 import { requireKeepable, requireUndeleted } from '../kept.ts';
 import { requireOurs } from '../objects.ts';
 import type { Scope } from '../scope.ts';
-import { uninstall } from './installing.ts';
+import { uninstallReleases } from './installing.ts';
 import { APPLICATIONS, readLineage, writeToHub } from './store.ts';
 
 /** Throws the refusal that applying the manifest would meet. */
@@ -34,17 +34,12 @@ export async function removeApplication(scope: Scope, ref: ObjectRef): Promise<W
     ? []
     : all.filter(({ release }) => release.metadata.ownerReferences?.length);
   const registered = (await members.list(signal)).map(({ metadata }) => metadata.name);
-  const cleaning = registered.map(async (cluster): Promise<Wait[]> => {
-    try {
-      for (const held of going.filter((each) => clustersOf(each).includes(cluster)))
-        await uninstall(scope, ref, { cluster, release: nameOf(held) });
-      return [];
-    } catch (error) {
-      signal.throwIfAborted();
-      return [{ ...troubleOf(error), object: `cluster/${cluster}` }];
-    }
-  });
-  const waits = (await Promise.all(cleaning)).flat();
+  const removals = going.flatMap((held) =>
+    clustersOf(held)
+      .filter((cluster) => registered.includes(cluster))
+      .map((cluster) => ({ cluster, release: nameOf(held) })),
+  );
+  const waits = await uninstallReleases(scope, { ref, removals });
   if (waits.length > 0) return waits;
 
   const releasing = (

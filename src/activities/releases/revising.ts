@@ -2,7 +2,7 @@
 import type { ObjectRef } from '../../api/kinds.ts';
 import type { StoredApplication } from '../../api/releases/application.ts';
 import type { Fault } from '../../api/releases/coordination.ts';
-import { ANNOTATION } from '../../api/releases/names.ts';
+import { ANNOTATION, LABEL } from '../../api/releases/names.ts';
 import { retryOnConflict, unless } from '../../kube/errors.ts';
 import { chooseClusters } from '../../rules/releases/clusters.ts';
 import {
@@ -130,8 +130,13 @@ export async function scheduleRelease(
   if ('reason' in placed) return placed;
   const { release } = held;
   const { uid, namespace } = release.metadata;
-  for (const kind of TARGET_KINDS.filter((each) => !held[each]))
-    await unless(kube.create(resourceOf(kind), { namespace }, targetFor(kind, release)), 409);
+  for (const kind of TARGET_KINDS.filter((each) => !held[each])) {
+    if (await unless(kube.create(resourceOf(kind), { namespace }, targetFor(kind, release)), 409)) continue;
+    return {
+      reason: 'FailedAPICall',
+      message: `Its ${kind} is being deleted, or lacks the label ${LABEL.app}.`,
+    };
+  }
   await kube.patch(
     RELEASES,
     { namespace, name, subresource: 'status' },

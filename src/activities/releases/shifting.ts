@@ -40,7 +40,7 @@ async function change(
   await label(enable, ENABLED, '1');
   if (select && !isStale) await patch(SERVICES, select, { spec: { selector: select.selector } });
   if (!isStale) await label(disable, 'disabled', '-1');
-  const due = scale.filter(({ resourceVersion }) => !isStale || resourceVersion === undefined);
+  const due = scale.filter(({ isDown }) => !isStale || !isDown);
   await inParallel(due, (deployment) =>
     patch(DEPLOYMENTS, deployment, { spec: { replicas: deployment.replicas } }),
   );

@@ -21,7 +21,7 @@ export interface MemberChange {
   /** A merge patch of the production Service's selector. */
   select?: Seen & { selector: Record<string, string | null> };
   disable: Seen[];
-  scale: (Seen & { replicas: number })[];
+  scale: (Seen & { replicas: number; isDown: boolean })[];
 }
 
 export interface Placement {

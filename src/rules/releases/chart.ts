@@ -79,6 +79,10 @@ export function prepare(rendered: Foreign[], subject: Subject): Prepared | Fault
   const [found, balancer] = [deploymentIn(rendered, subject), serviceIn(rendered, subject)];
   if ('reason' in found) return found;
   if ('reason' in balancer) return balancer;
+  const anchor = rendered.find(
+    (object) => kindOf(object) === 'ConfigMap' && /-\d+-anchor$/.test(object.metadata.name),
+  );
+  if (anchor) return broken(`${objectText(anchor)} has a name that is kept for a Release's anchor.`);
   const labels = { ...subject.labels, [LABEL.ownedBy]: subject.name };
   // Not by merge patch, which would drop the nulls that a chart has written.
   const labelled = (object: Foreign): Foreign => ({
@@ -112,13 +116,16 @@ export function prepare(rendered: Foreign[], subject: Subject): Prepared | Fault
 }
 
 /** `allowed` are the namespaces that the worker opens to charts. `*` opens all, and what has none. */
+export function isAllowed(namespace: string | undefined, allowed: string[]): boolean {
+  return allowed.includes('*') || (namespace !== undefined && allowed.includes(namespace));
+}
+
 export function whyOutOfBounds(
   object: Foreign,
   namespace: string | undefined,
   { namespace: own }: Subject,
   allowed: string[],
 ): string | undefined {
-  if (namespace === own || allowed.includes('*') || (namespace && allowed.includes(namespace)))
-    return undefined;
+  if (namespace === own || isAllowed(namespace, allowed)) return undefined;
   return `${objectText(object)} is outside the namespace ${own}. The worker would need --allow-chart-namespace '${namespace ?? '*'}'.`;
 }

@@ -104,7 +104,7 @@ class Turn {
       .map((ground) =>
         shiftOf(ground, stages?.get(ground.cluster) ?? 'held', {
           lead,
-          isWhole: contender !== undefined && isWholeIn(ground, contender),
+          isWhole: this.progress !== undefined && isWholeIn(ground, this.progress.situation),
         }),
       );
   }
@@ -139,7 +139,13 @@ class Turn {
       const isSame = canonical({ ...spec, ...specs[kind] }) === canonical(spec);
       return !metadata || isSame
         ? []
-        : [{ kind, name, patch: { metadata: { uid: metadata.uid }, spec: specs[kind] } }];
+        : [
+            {
+              kind,
+              name,
+              patch: { metadata: { resourceVersion: metadata.resourceVersion }, spec: specs[kind] },
+            },
+          ];
     });
   }
 
@@ -250,13 +256,14 @@ export function decide(world: World): Decision & { reports: HubWrite[] } {
   const isToSchedule = (held: Held): boolean =>
     !isLeaving(held) &&
     (isPlaced(held) ? !hasTargets(held) : mayPlace && (held === lineage.newest || isComplete(held)));
+  const orders = lineage.all.flatMap((held) => turn.orders(held));
+  // A status would change the version that the order depends on. The next turn reports.
+  const isOrdered = ({ kind, name }: HubWrite): boolean =>
+    orders.some((order) => order.kind === kind && order.name === name);
   return {
     revision: mayRevise ? revision : undefined,
     unscheduled: lineage.all.filter(isToSchedule).map(nameOf),
-    hubWrites: [
-      ...lineage.all.flatMap((held) => turn.orders(held)),
-      ...(isInvalid ? [] : upkeepOf(application, lineage, mayRevise)),
-    ],
+    hubWrites: [...orders, ...(isInvalid ? [] : upkeepOf(application, lineage, mayRevise))],
     installs: turn.progress ? installsOf(turn.grounds, turn.progress.course, memory.isThorough) : [],
     changes: turn.shifts
       .map(({ change }) => change)
@@ -264,7 +271,7 @@ export function decide(world: World): Decision & { reports: HubWrite[] } {
         ({ enable, disable, scale, select }) => select ?? enable.length + disable.length + scale.length > 0,
       ),
     removals: turn.removals(),
-    reports: lineage.all.flatMap((held) => turn.reports(held)),
+    reports: lineage.all.flatMap((held) => turn.reports(held)).filter((report) => !isOrdered(report)),
     facts: {
       ...facts,
       isSettled: facts.isSettled && !revision && !isUnplaced,

@@ -64,8 +64,15 @@ export function lineageOf(held: Held[]): Lineage {
   const all = held.toSorted((a, b) => generationOf(a) - generationOf(b));
   const live = all.filter((each) => !isLeaving(each));
   const newest = live.at(-1);
-  const before = (later?: Held): Held | undefined =>
-    live.slice(0, later && live.indexOf(later)).findLast((each) => isComplete(each) && isPlaced(each));
+  // One that someone has stepped back from must not be regrown for the sake of its successor.
+  const isStanding = ({ release: { spec, status } }: Held): boolean =>
+    spec.targetStep === spec.environment.strategy.steps.length - 1 && !status?.rolledBack;
+  const before = (later?: Held): Held | undefined => {
+    const complete = live
+      .slice(0, later && live.indexOf(later))
+      .filter((each) => isComplete(each) && isPlaced(each));
+    return complete.findLast(isStanding) ?? complete.at(-1);
+  };
   const stands = newest && isPlaced(newest) && !(newest.release.status?.rolledBack && before(newest));
   const contender = stands ? newest : before(newest);
   return { all, newest, contender, incumbent: contender && before(contender) };
@@ -166,12 +173,12 @@ export function releaseFor(
 /** Holds each Release until its pods have gone, notes the newest, and deletes those that are superseded or too old. */
 export function upkeepOf(
   application: StoredApplication,
-  { all, newest }: Lineage,
+  { all, newest, contender, incumbent }: Lineage,
   mayDelete: boolean,
 ): HubWrite[] {
   const earlier = all.filter((held) => held !== newest && !isLeaving(held));
   const limit = Math.min(1000, Math.max(1, application.spec.revisionHistoryLimit ?? DEFAULT_HISTORY));
-  const kept = earlier.filter(isComplete).slice(-limit);
+  const kept = [...earlier.filter(isComplete).slice(-limit), contender, incumbent];
   const { name, uid } = application.metadata;
   const isNews = newest && !(numberIn(application, ANNOTATION.highestGeneration) >= generationOf(newest));
   const highest = isNews

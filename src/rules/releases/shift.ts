@@ -60,12 +60,38 @@ export function isDrained(party: Party): boolean {
   return isShrunk(party) && party.order.weight === 0;
 }
 
+/** It has more capacity or more traffic than the step leaves it. */
+export function gives(ground: Ground, party: Party): boolean {
+  return party.order.percent > party.goal.percent || servingOf(party) > meantToServe(ground, party);
+}
+
+/** On the way back to a step that was never achieved, the incumbent still has to give, and needs a contender to give to. */
+export function isAwaited(ground: Ground, { role }: Party, lead: Lead): boolean {
+  const gives = (party: Party): boolean =>
+    party.order.percent > party.goal.percent || servingOf(party) > meantToServe(ground, party);
+  return (
+    role === lead ||
+    (role === 'contender' &&
+      ground.parties.some((party) => party.role === 'incumbent' && gives(ground, party)))
+  );
+}
+
+export function servesInFull(ground: Ground): boolean {
+  return mainOf(ground).every(
+    (party) => !ground.unreachable && servingOf(party) >= meantToServe(ground, party),
+  );
+}
+
 /** How far these clusters may go together. One that cannot be seen holds them all. */
 export function stageOf(grounds: Ground[], lead: Lead): Stage {
   const all = (holds: (party: Party, ground: Ground) => boolean): boolean =>
     grounds.every((ground) => !ground.unreachable && mainOf(ground).every((party) => holds(party, ground)));
-  if (!all((party) => party.role !== lead || isGrown(party))) return 'grow';
-  if (!all((party, ground) => party.role !== lead || servingOf(party) >= meantToServe(ground, party)))
+  if (!all((party, ground) => !isAwaited(ground, party, lead) || isGrown(party))) return 'grow';
+  if (
+    !all(
+      (party, ground) => !isAwaited(ground, party, lead) || servingOf(party) >= meantToServe(ground, party),
+    )
+  )
     return 'enable';
   return all((party, ground) => servingOf(party) <= meantToServe(ground, party)) ? 'shrink' : 'disable';
 }
@@ -73,8 +99,7 @@ export function stageOf(grounds: Ground[], lead: Lead): Stage {
 /** A leftover that has traffic goes only when all that is to serve does, and that is the whole of the application. */
 export function isReplaced(ground: Ground, party: Party, isWhole: boolean): boolean {
   if (party.order.weight === 0 && servingOf(party) === 0) return true;
-  const serves = (each: Party): boolean => servingOf(each) >= meantToServe(ground, each);
-  return isWhole && mainOf(ground).every(serves);
+  return isWhole && servesInFull(ground);
 }
 
 export interface Shift {
@@ -172,11 +197,8 @@ export function shiftOf(
   const scale = plans.flatMap(({ party: { deployment }, replicas }) => {
     const now = deployment?.spec?.replicas ?? 0;
     if (!deployment || now === replicas) return [];
-    return {
-      name: deployment.metadata.name,
-      replicas,
-      resourceVersion: replicas < now ? deployment.metadata.resourceVersion : undefined,
-    };
+    const { name, resourceVersion } = deployment.metadata;
+    return { name, resourceVersion, replicas, isDown: replicas < now };
   });
   const change = {
     cluster: ground.cluster,

@@ -6,12 +6,14 @@ import { wavesOf } from '../waves.ts';
 import type { Ground, Party } from './ground.ts';
 import { generationOf, type Held, type Lineage } from './lineage.ts';
 import {
+  gives,
   hasCapacity,
   hasTraffic,
   isDrained,
   isReplaced,
   type Lead,
   mainOf,
+  servesInFull,
   type Stage,
   stageOf,
 } from './shift.ts';
@@ -50,13 +52,15 @@ export function isInstalled(ground: Ground, { name, role, hasAnchor, deployment 
   );
 }
 
-/** With an incumbent beside it, or at its last step. Before that, a first Release is only a part of itself. */
-export function isWholeIn(ground: Ground, { release: { spec } }: Held): boolean {
-  return (
-    !partyIn(ground, 'contender') ||
-    partyIn(ground, 'incumbent') !== undefined ||
-    spec.targetStep === spec.environment.strategy.steps.length - 1
-  );
+/**
+ * Whether the contender and the incumbent are all that a leftover in this cluster needs to make way for. Before its
+ * last step, a first Release is only a part of itself. Where the contender does not run, the other clusters take over.
+ */
+export function isWholeIn(ground: Ground, { contender, lineage, grounds }: Situation): boolean {
+  const { targetStep, environment } = contender.release.spec;
+  const isLast = targetStep === environment.strategy.steps.length - 1;
+  if (partyIn(ground, 'contender')) return isLast || partyIn(ground, 'incumbent') !== undefined;
+  return (isLast || lineage.incumbent !== undefined) && grounds.every(servesInFull);
 }
 
 /** Its targets are lowered only when the incumbent has taken over, so this holds for as long as it matters. */
@@ -83,11 +87,12 @@ class Planner {
   constructor(private readonly situation: Situation) {
     const { lineage, contender, grounds } = situation;
     const { spec, status } = contender.release;
-    const isBackward =
-      (status?.achievedStep?.step ?? 0) > spec.targetStep || grounds.some(hasMoreThanItsStep);
+    const isBelowAchieved = (status?.achievedStep?.step ?? 0) > spec.targetStep;
+    const isGiving = isBelowAchieved || grounds.some(hasMoreThanItsStep);
+    const isBackward = isBelowAchieved || (isGiving && spec.targetStep < (status?.highestStep ?? 0));
     const isNewer = (party: Party): boolean =>
       generationOf(party.held) > generationOf(contender) && !isDrained(party);
-    this.lead = isBackward && lineage.incumbent ? 'incumbent' : 'contender';
+    this.lead = isGiving && lineage.incumbent ? 'incumbent' : 'contender';
     this.isRetreat = isBackward || grounds.some(({ parties }) => parties.some(isNewer));
   }
 
@@ -117,9 +122,7 @@ class Planner {
           (party.role !== lead || isRetreat || isInstalled(ground, party))
         );
       // One that a broken incumbent cannot replace holds up no step of the Release that will.
-      return (
-        isDrained(party) || (!isRetreat && !isReplaced(ground, party, isWholeIn(ground, situation.contender)))
-      );
+      return isDrained(party) || (!isRetreat && !isReplaced(ground, party, isWholeIn(ground, situation)));
     };
     return !ground.unreachable && ground.parties.every(isDone);
   }
@@ -138,7 +141,9 @@ class Planner {
     const { waves, rest } = this.waves();
     for (const wave of waves.toReversed()) {
       for (const ground of wave) this.open([ground]);
-      if (wave.some((ground) => !ground.unreachable && !this.holds(ground))) break;
+      const hasToGive = (ground: Ground): boolean =>
+        ground.parties.some((party) => party.role !== this.lead && gives(ground, party));
+      if (wave.some((ground) => !ground.unreachable && hasToGive(ground))) break;
     }
     if (waves.flat().every((ground) => this.holds(ground))) for (const ground of rest) this.open([ground]);
     const awaited = [...waves.flat(), ...rest].filter((ground) => !this.holds(ground));

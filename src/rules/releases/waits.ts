@@ -4,7 +4,7 @@ import type { Wait } from '../../api/status.ts';
 import { replicasAt } from './amounts.ts';
 import { type Ground, meantToServe, type Party, servingOf } from './ground.ts';
 import { capacityFault } from './reports.ts';
-import { hasCapacity, hasTraffic, isDrained, type Lead, mainOf } from './shift.ts';
+import { hasCapacity, hasTraffic, isAwaited, isDrained, isGrown, type Lead, mainOf } from './shift.ts';
 import { trafficFault } from './targets.ts';
 
 function about({ cluster }: Ground, { name }: Party, reason: Wait['reason'], message: string): Wait {
@@ -40,6 +40,7 @@ export function leftoverWaits(ground: Ground): Wait[] {
 /** Only the first thing, in the order in which they happen. */
 export function stepWaits(ground: Ground, lead: Lead): Wait[] {
   const parties = mainOf(ground).toSorted((a, b) => Number(b.role === lead) - Number(a.role === lead));
+  const short = parties.filter((party) => isAwaited(ground, party, lead) && !isGrown(party));
   const forCapacity = (party: Party): Wait[] => {
     const fault = hasCapacity(party, lead) ? undefined : capacityFault(party, party.goal.percent);
     return fault
@@ -68,12 +69,10 @@ export function stepWaits(ground: Ground, lead: Lead): Wait[] {
         ]
       : [];
   };
-  const [first, ...others] = parties;
-  const leads = first?.role === lead ? [first] : [];
   const waits = [
-    ...leads.flatMap(forCapacity),
+    ...short.flatMap(forCapacity),
     ...parties.flatMap(forTraffic),
-    ...(leads.length > 0 ? others : parties).flatMap(forCapacity),
+    ...parties.flatMap(forCapacity),
   ];
   return ground.unreachable ? [] : waits.slice(0, 1);
 }

@@ -77,7 +77,7 @@ async function shift(keeper: ApplicationKeeper, { hubWrites, changes, removals }
   // The targets first: what a member has is only ever what they say.
   if (!(await write(keeper, 'Set the targets, and prune', hubWrites))) return;
   if (changes.length > 0) {
-    const irreversible = changes.some(({ scale }) => scale.some(({ resourceVersion }) => resourceVersion));
+    const irreversible = changes.some(({ scale }) => scale.some(({ isDown }) => isDown));
     const summary = `Scale, and move traffic, in ${some(changes.map(({ cluster }) => cluster))}`;
     waits.push(
       ...(await attempt(summary, (a) => a.changeMembers({ namespace: ref.namespace, changes }), {
@@ -87,8 +87,13 @@ async function shift(keeper: ApplicationKeeper, { hubWrites, changes, removals }
     keeper.wakeAt(Date.now() + (waits.length > 0 ? RETRY_MS : AFTER_WRITES_MS));
   }
   if (removals.length === 0) return;
-  await attempt('Uninstall what has no pods left', (a) => a.uninstallReleases({ ref, removals }), FAR);
-  keeper.wake();
+  const obstacles = await attempt(
+    'Uninstall what has no pods left',
+    (a) => a.uninstallReleases({ ref, removals }),
+    FAR,
+  );
+  waits.push(...obstacles);
+  keeper.wakeAt(Date.now() + (obstacles.length > 0 ? RETRY_MS : 0));
 }
 
 /** Rolls the contender back, tries it again, or takes it to its next step. */
@@ -96,7 +101,16 @@ async function steer(keeper: ApplicationKeeper, warden: Warden, facts: Facts): P
   const { state } = keeper;
   const { release, contender, rolledBack } = facts;
   const isHeld = state.paused || facts.isBlocked || rolledBack !== undefined;
-  if (rolledBack && state.isForgiven && !facts.isBlocked && (await moveTo(keeper, rolledBack, 0))) {
+  // Where the template has moved on, it is that which was asked for.
+  const isRetried =
+    rolledBack &&
+    state.isForgiven &&
+    !facts.isBlocked &&
+    !state.paused &&
+    !state.revisionFault &&
+    facts.blocks.length === 0;
+  // One with no incumbent is all that serves, so it stays at its step.
+  if (isRetried && (rolledBack.name === release?.name || (await moveTo(keeper, rolledBack, 0)))) {
     const status = { rolledBack: null, achievedStep: null, highestStep: null };
     await write(keeper, 'Try the Release again', [
       { kind: 'Release', name: rolledBack.name, subresource: 'status', patch: { status } },
@@ -104,6 +118,7 @@ async function steer(keeper: ApplicationKeeper, warden: Warden, facts: Facts): P
     Object.assign(state, { passed: undefined, facts: { ...facts, rolledBack: undefined, isSettled: false } });
   }
   state.isForgiven = false;
+  if (state.passed?.step !== `${contender?.uid}/${release?.targetStep}`) state.passed = undefined;
   const reason = await warden.judge(facts, isHeld);
   if (!release || !contender) return;
   if (reason) {

@@ -1,0 +1,414 @@
+// Steps, and what they promise of the endpoints.
+import { readFileSync } from 'node:fs';
+import { resourceOf } from '../../src/activities/objects.ts';
+import { CONFIG_MAPS, DEPLOYMENTS, PODS, SECRETS, SERVICES } from '../../src/kube/resources.ts';
+import { eventually } from '../support/eventually.ts';
+import { conditionIn, useReleaseStage } from '../support/releases.ts';
+
+const stage = useReleaseStage();
+const version = (greeting, values = {}) => ({ values: { greeting, ...values } });
+const isWrite = ({ verb, objectRef }) =>
+  !['get', 'list', 'watch'].includes(verb) && objectRef?.resource !== 'selfsubjectaccessreviews';
+const hubWrites = () =>
+  readFileSync(stage.lab.cluster.auditLog, 'utf8')
+    .split('\n')
+    .slice(0, -1)
+    .map((line) => JSON.parse(line))
+    .filter(isWrite).length;
+
+test('steps go forward and backward in two clusters, across worker kills, and the endpoints never fall short', async () => {
+  const app = await stage.app(2);
+  const { actor, namespace } = app;
+  const v1 = await app.release(version('one'));
+  app.mark();
+  expect(await stage.cliApply(app.manifest(version('two')), ['--wait'])).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('at step 0 (staging)'),
+  });
+  const { history, conditions } = await actor.status();
+  const [, v2] = history;
+  expect(history).toEqual([v1, expect.stringMatching(/^web-[0-9a-f]+-0$/)]);
+  expect(conditions.map(({ type, status }) => `${type}=${status}`)).toEqual([
+    'ValidHistory=True',
+    'ReleaseSynced=True',
+    'RollingOut=True',
+    'Aborting=False',
+    'Blocked=False',
+  ]);
+  const release = await app.get('Release', v2);
+  expect(release.metadata.annotations).toMatchObject({
+    'shipper.booking.com/release.clusters': 'ohio,paris',
+    'shipper.booking.com/release.generation': '1',
+  });
+  expect(release.status).toMatchObject({
+    achievedStep: { step: 0, name: 'staging' },
+    strategy: {
+      state: {
+        waitingForInstallation: 'False',
+        waitingForCapacity: 'False',
+        waitingForTraffic: 'False',
+        waitingForCommand: 'True',
+      },
+    },
+  });
+  expect(release.status.strategy.conditions.map(({ status, step }) => [status, step])).toEqual(
+    Array(5).fill(['True', 0]),
+  );
+  expect((await app.find(CONFIG_MAPS, 'web')).data).toEqual({ GREETING: 'two' });
+  await app.serves({ [v1]: 4, [v2]: 0 });
+
+  expect(await stage.cli(['approve', actor.target, '--wait'])).toMatchObject({ code: 0 });
+  await app.serves({ [v1]: 2, [v2]: 2 });
+  await eventually(async () => {
+    const [installation, capacity, traffic] = await Promise.all(
+      ['Installation', 'Capacity', 'Traffic'].map((kind) => app.get(`${kind}Target`, v2)),
+    );
+    expect(installation.spec).toMatchObject({
+      clusters: ['ohio', 'paris'],
+      canOverride: false,
+      chart: { version: '1.0.0' },
+    });
+    expect(capacity.spec.clusters[0]).toEqual({ name: 'ohio', percent: 50, totalReplicaCount: 4 });
+    expect(capacity.status.clusters[0]).toMatchObject({
+      availableReplicas: 2,
+      achievedPercent: 50,
+      reports: [{ owner: { name: v2 } }],
+    });
+    expect(traffic.status.clusters.map(({ achievedTraffic }) => achievedTraffic)).toEqual([50, 50]);
+    for (const { metadata, status } of [installation, capacity, traffic])
+      expect([status.observedGeneration, conditionIn(status, 'Ready').status]).toEqual([
+        metadata.generation,
+        'True',
+      ]);
+  });
+  expect((await stage.cli(['get', 'rel', '-n', namespace])).stdout).toMatch(
+    new RegExp(`${v2} +InProgress +target step 1, achieved 1 \\(half\\)`),
+  );
+
+  // Each kill comes as the first pod of that move changes.
+  for (const [step, counts] of [
+    [2, { [v1]: 0, [v2]: 4 }],
+    [0, { [v1]: 4, [v2]: 0 }],
+    [2, { [v1]: 0, [v2]: 4 }],
+  ]) {
+    const changed = new Promise((resolve) => {
+      const stop = app.members[0].kubelets.pods.subscribe(({ after }) => {
+        const isCue =
+          step === 0
+            ? after?.metadata.labels['shipper-traffic-status'] === 'disabled'
+            : after?.status.phase === 'Running';
+        if (isCue) resolve(stop());
+      });
+    });
+    const patch = [
+      '-n',
+      namespace,
+      'patch',
+      'rel',
+      v2,
+      '--type=merge',
+      '-p',
+      JSON.stringify({ spec: { targetStep: step } }),
+    ];
+    const patched = stage.kubectl(patch);
+    await changed;
+    await stage.restartWorker();
+    expect(await patched).toMatchObject({ code: 0 });
+    await app.achieves(v2, step);
+    await app.serves(counts);
+  }
+  expect(app.fewest).toBe(4);
+  expect(conditionIn((await app.get('Release', v2)).status, 'Complete').status).toBe('True');
+  expect(conditionIn(await actor.status(), 'RollingOut').status).toBe('False');
+
+  await eventually(async () => {
+    const [writes, before] = [hubWrites(), await app.find(SERVICES, 'web')];
+    await app.looksAgain();
+    expect([hubWrites(), await app.find(SERVICES, 'web')]).toEqual([writes, before]);
+  });
+});
+
+test('a finished Release serves without a worker, though all its pods are replaced', async () => {
+  const app = await stage.app();
+  const v1 = await app.release();
+  await eventually(async () =>
+    expect((await app.find(SERVICES, 'web')).spec.selector).toHaveProperty('shipper-release', v1),
+  );
+  await stage.worker.stop();
+  const old = app.witnesses[0].pods();
+  await app.members[0].cluster.kube.delete(PODS, { namespace: app.namespace });
+  await eventually(() => expect(app.witnesses[0].pods().filter((pod) => !old.includes(pod))).toHaveLength(4));
+
+  // Those pods have no label, and must get it before the Service asks for it again.
+  app.mark();
+  await stage.restartWorker();
+  const v2 = await app.release(version('two'), 1);
+  await app.serves({ [v1]: 2, [v2]: 2 });
+  expect(app.fewest).toBe(4);
+});
+
+test('nothing is taken from one Release until the other has grown, whichever way it goes', async () => {
+  const app = await stage.app();
+  const v1 = await app.release();
+  const v2 = await app.release(version('two'), 1);
+  await app.sicken(v2, 1);
+  await app.serves({ [v1]: 2, [v2]: 1 });
+  await app.aim(v2, 2);
+  await eventually(async () => {
+    const [{ sadPods, conditions }] = (await app.get('CapacityTarget', v2)).status.clusters;
+    expect([sadPods, conditionIn({ conditions }, 'Ready')]).toMatchObject([
+      [{ condition: { type: 'Ready' } }],
+      { reason: 'PodsNotReady', message: expect.stringContaining('has 3 pods') },
+    ]);
+  });
+  await app.looksAgain();
+  expect((await app.get('Release', v2)).status.strategy.state).toMatchObject({
+    waitingForCapacity: 'True',
+    waitingForCommand: 'False',
+  });
+  expect([await app.replicas(v1), app.witnesses[0].of(v1)]).toEqual([2, 2]);
+  await app.sicken(v2, 4, false);
+  await app.achieves(v2, 2);
+
+  const { kube } = app.members[0].cluster;
+  const quota = await kube.create(
+    { group: '', version: 'v1', plural: 'resourcequotas' },
+    { namespace: app.namespace },
+    { metadata: { name: 'pods' }, spec: { hard: { pods: '4' } } },
+  );
+  app.mark();
+  await app.aim(v2, 0);
+  expect((await app.actor.waitsFor('DeploymentStuck', `release/${v1}`)).message).toContain('quota');
+  await app.looksAgain();
+  expect([await app.replicas(v2), app.fewest]).toEqual([4, 4]);
+  await kube.delete({ group: '', version: 'v1', plural: 'resourcequotas' }, quota.metadata);
+});
+
+test('a broken incumbent does not block its replacement, and a deleted one is installed again', async () => {
+  const app = await stage.app();
+  const v1 = await app.release();
+  const v2 = await app.release(version('two'), 0);
+  await app.members[0].cluster.kube.delete(
+    DEPLOYMENTS,
+    { namespace: app.namespace, name: v1 },
+    { propagationPolicy: 'Background' },
+  );
+  await eventually(async () => expect(await app.replicas(v1)).toBe(4));
+  expect((await app.find(CONFIG_MAPS, 'web')).data).toEqual({ GREETING: 'two' });
+  await eventually(async () => {
+    await app.sicken(v1, 8);
+    expect((await app.find(DEPLOYMENTS, v1)).status).toMatchObject({ replicas: 4, unavailableReplicas: 4 });
+  });
+  for (const step of [1, 2]) await app.goTo(v2, step);
+  await app.serves({ [v1]: 0, [v2]: 4 });
+});
+
+test('an abort regrows the old version first, restores what they share, and the aborted one never returns', async () => {
+  const app = await stage.app();
+  const { actor } = app;
+  const v1 = await app.release(version('one'));
+  expect(await actor.signal('undo')).toMatchObject({
+    accepted: false,
+    reason: expect.stringContaining('no earlier Release'),
+  });
+  const v2 = await app.release(version('two'), 1);
+  app.mark();
+  await stage.kube.delete(resourceOf('Release'), { namespace: app.namespace, name: v2 });
+  await eventually(async () => expect(await app.names('Release')).toEqual([v1]));
+  await app.achieves(v1, 2);
+  await app.serves({ [v1]: 4 });
+  expect((await app.get('Application', 'web')).spec.template.values).toEqual({ greeting: 'one' });
+  expect((await app.find(CONFIG_MAPS, 'web')).data).toEqual({ GREETING: 'one' });
+  await eventually(async () =>
+    expect([await app.replicas(v2), await app.names('CapacityTarget')]).toEqual([undefined, [v1]]),
+  );
+
+  // `undo` goes back a step at a time, and from the first it aborts.
+  const again = await app.release(version('two'), 1);
+  expect(await stage.cli(['undo', actor.target, '--wait'])).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining(`${again} at step 0`),
+  });
+  expect(await stage.cli(['undo', actor.target, '--wait'])).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining(`${v1} at step 2`),
+  });
+
+  // The only Release is made again, and keeps serving until that is whole.
+  await eventually(async () => expect(await app.names('Release')).toEqual([v1]));
+  await stage.kube.delete(resourceOf('Release'), { namespace: app.namespace, name: v1 });
+  const remade = v1.replace(/0$/, '1');
+  await app.achieves(remade, 0);
+  await app.goTo(remade, 2);
+  await app.serves({ [remade]: 4 });
+  expect(app.fewest).toBe(4);
+});
+
+test('a Release that is superseded in mid-canary stays until it has been replaced', async () => {
+  const app = await stage.app();
+  const v1 = await app.release();
+  const v2 = await app.release(version('two'), 1);
+  await app.sicken(v1, 1);
+  await app.serves({ [v1]: 1, [v2]: 2 });
+  app.mark();
+  const v3 = await app.apply(version('three'));
+  await app.achieves(v3, 0);
+  await app.actor.waitsFor('AwaitingReplacement', `release/${v2}`);
+  await app.looksAgain();
+  await app.serves({ [v1]: 3, [v2]: 2, [v3]: 0 });
+  await app.sicken(v1, 4, false);
+  await app.serves({ [v1]: 4, [v2]: 0, [v3]: 0 });
+  await eventually(async () => expect((await app.names('Release')).sort()).toEqual([v1, v3].sort()));
+  expect(app.fewest).toBe(3);
+});
+
+test('only the newest two hold pods, history is pruned, and a Release of no replicas is followed by one with some', async () => {
+  const app = await stage.app();
+  const names = [];
+  for (const replicas of [1, 3, 0, 2])
+    names.push(await app.release({ values: { replicas }, revisionHistoryLimit: 2 }));
+  await app.serves({ [names[3]]: 2 });
+  await app.shows({ history: names.slice(1) });
+  await eventually(async () =>
+    expect(await Promise.all(names.map((name) => app.replicas(name)))).toEqual([undefined, 0, 0, 2]),
+  );
+
+  // A lost target is made again from what is running.
+  app.mark();
+  for (const kind of ['CapacityTarget', 'TrafficTarget'])
+    await stage.kube.delete(resourceOf(kind), { namespace: app.namespace, name: names[3] });
+  await eventually(async () =>
+    expect((await app.get('TrafficTarget', names[3])).spec.clusters).toEqual([
+      { name: 'paris', weight: 100 },
+    ]),
+  );
+  expect([await app.replicas(names[3]), app.fewest]).toEqual([2, 2]);
+  await expect(
+    app.patch('Release', names[3], { spec: { environment: { chart: { version: '2' } } } }),
+  ).rejects.toThrow('cannot change');
+  await app.aim(names[3], 7);
+  await app.shows({ phase: 'Failed', message: expect.stringContaining('targetStep 7') });
+  expect(conditionIn((await app.get('Release', names[3])).status, 'StrategyExecuted').reason).toBe(
+    'StrategyExecutionFailed',
+  );
+  expect(app.fewest).toBe(2);
+});
+
+test('pods that the Service misses do not count, and its selector is named', async () => {
+  const app = await stage.app();
+  const v1 = await app.release();
+  const v2 = await app.release(version('two'), 0);
+  const select = (tier) =>
+    app.members[0].cluster.kube.patch(
+      SERVICES,
+      { namespace: app.namespace, name: 'web' },
+      { spec: { selector: { tier } } },
+    );
+  await select('gold');
+  await app.aim(v2, 2);
+  expect((await app.actor.waitsFor('PodsNotInEndpoints')).message).toContain('selects tier=gold');
+  await app.looksAgain();
+  expect([await app.replicas(v1), (await app.get('Release', v2)).status.achievedStep.step]).toEqual([4, 0]);
+  await select(null);
+  await app.achieves(v2, 2);
+});
+
+test('blocks hold a Release in mid-step, overrides are listed, and go with their block', async () => {
+  const app = await stage.app();
+  const { namespace, actor } = app;
+  const v1 = await app.release();
+  const v2 = await app.release(version('two'), 0);
+  const block = await stage.create('shipper.booking.com/v1alpha1', 'RolloutBlock', {
+    metadata: { namespace, name: 'freeze' },
+    spec: { message: 'sale', author: { type: 'user', name: 'ops' } },
+  });
+  await eventually(async () =>
+    expect(conditionIn((await app.get('Release', v2)).status, 'Blocked')).toMatchObject({
+      status: 'True',
+      reason: 'RolloutsBlocked',
+    }),
+  );
+  expect(await actor.signal('approve')).toMatchObject({ accepted: false });
+  await app.aim(v2, 1);
+  await actor.waitsFor('RolloutBlocked');
+  expect(await app.apply(version('three'))).toBe(v2);
+  await app.serves({ [v1]: 4, [v2]: 0 });
+
+  const KEY = 'shipper.booking.com/rollout-block.override';
+  const v3 = await app.release({ ...version('three'), annotations: { [KEY]: `${namespace}/freeze` } }, 1);
+  await eventually(async () =>
+    expect((await app.get('RolloutBlock', 'freeze')).status.overrides).toEqual({
+      application: `${namespace}/web`,
+      release: `${namespace}/${v3}`,
+    }),
+  );
+  await block.remove();
+  await eventually(async () => {
+    for (const object of [await app.get('Application', 'web'), await app.get('Release', v3)])
+      expect(object.metadata.annotations).not.toHaveProperty([KEY]);
+  });
+
+  await actor.signal('pause');
+  await app.aim(v3, 2);
+  await app.looksAgain();
+  await app.serves({ [v1]: 2, [v3]: 2 });
+  await actor.signal('resume');
+  await app.achieves(v3, 2);
+});
+
+test('a cluster that is away is reported, never taken for empty, and cleaned when the Application is deleted', async () => {
+  const app = await stage.app(2);
+  const [paris, ohio] = app.members;
+  const inService = (holds) =>
+    eventually(async () =>
+      expect((await stage.kube.get(resourceOf('Cluster'), { name: 'ohio' })).status.inService).toBe(holds),
+    );
+  const v1 = await app.release();
+  const v2 = await app.release(version('two'), 1);
+  await inService(true);
+
+  const place = { namespace: 'shipper-system', name: 'ohio' };
+  const { data } = await stage.kube.get(SECRETS, place);
+  await stage.kube.patch(SECRETS, place, { stringData: { token: 'expired' } });
+  await inService(false);
+  await app.aim(v2, 2);
+  await app.actor.waitsFor('ClusterUnreachable', 'cluster/ohio');
+  await app.looksAgain();
+  const [entry] = (await app.get('CapacityTarget', v1)).status.clusters;
+  expect([
+    entry.availableReplicas,
+    conditionIn(entry, 'Operational').status,
+    await app.replicas(v1, paris),
+  ]).toEqual([2, 'False', 2]);
+  await stage.kube.patch(SECRETS, place, { data });
+  await app.achieves(v2, 2);
+
+  await ohio.cluster.stopApiServer();
+  await inService(false);
+  const deletion = stage.cli(['delete', app.actor.target]);
+  await deletion.says('cluster/ohio');
+  await ohio.cluster.startApiServer();
+  expect(await deletion).toMatchObject({ code: 0 });
+  for (const { cluster } of app.members)
+    for (const resource of [DEPLOYMENTS, SERVICES, CONFIG_MAPS])
+      await eventually(async () =>
+        expect(
+          await cluster.kube.list(resource, { namespace: app.namespace, labelSelector: 'shipper-app' }),
+        ).toEqual([]),
+      );
+  expect([await app.names('Release'), await app.names('TrafficTarget')]).toEqual([[], []]);
+});
+
+test('a Release leaves a cluster that is struck from its list, once it serves in the rest', async () => {
+  const app = await stage.app(2);
+  const v1 = await app.release(version('one'));
+  await app.patch('Release', v1, {
+    metadata: { annotations: { 'shipper.booking.com/release.clusters': 'paris' } },
+  });
+  await eventually(async () =>
+    expect((await app.get('InstallationTarget', v1)).spec.clusters).toEqual(['paris']),
+  );
+  await eventually(async () =>
+    expect(await Promise.all(app.members.map((member) => app.replicas(v1, member)))).toEqual([4, undefined]),
+  );
+});

@@ -1,0 +1,182 @@
+import { ensureNamespace } from '../../src/activities/namespace.ts';
+import { resourceOf } from '../../src/activities/objects.ts';
+import { DEPLOYMENTS, PODS } from '../../src/kube/resources.ts';
+import { addMember } from '../../src/lab/members.ts';
+import { ChartRepository } from '../../src/lab/releases/repository.ts';
+import { EndpointWitness } from '../../src/lab/releases/witness.ts';
+import { eventually } from './eventually.ts';
+import { Stage, useStage } from './stage.ts';
+
+export const NEVER_READY = { podAnnotations: { 'lab.theseus.dev/start': 'never' } };
+export const conditionIn = ({ conditions }, type) => conditions.find((each) => each.type === type);
+
+const step = (name, incumbent, contender, weight = contender) => ({
+  name,
+  capacity: { incumbent, contender },
+  traffic: { incumbent, contender: weight },
+});
+/** Of four replicas, four serve at each step. */
+export const STEPS = [step('staging', 100, 1, 0), step('half', 50, 50), step('full on', 0, 100)];
+
+/** One Application, in a namespace of its own. */
+class App {
+  constructor(stage, namespace, members) {
+    Object.assign(this, { stage, namespace, members });
+    this.actor = stage.actor(this.manifest());
+    this.witnesses = members.map((member) => stage.lab.own(new EndpointWitness(member, namespace, 'web')));
+  }
+
+  manifest({ version = '1.0.0', values = {}, annotations, steps = STEPS, ...spec } = {}) {
+    const template = {
+      chart: { name: 'web', version, repoUrl: this.stage.repository.url },
+      clusterRequirements: { regions: this.members.map(({ name }) => ({ name: `near-${name}` })) },
+      strategy: { steps },
+      values,
+    };
+    const metadata = { namespace: this.namespace, name: 'web', annotations };
+    return {
+      apiVersion: 'shipper.booking.com/v1alpha1',
+      kind: 'Application',
+      metadata,
+      spec: { template, ...spec },
+    };
+  }
+
+  /** Resolves with the name of its newest Release. */
+  async apply(options) {
+    expect(await this.actor.apply(this.manifest(options))).toMatchObject({ accepted: true });
+    return (await this.actor.status()).history.at(-1);
+  }
+
+  /** Applies it, and takes it straight to a step. */
+  async release(options, targetStep = 2) {
+    const name = await this.apply(options);
+    await this.goTo(name, targetStep);
+    return name;
+  }
+
+  aim(name, targetStep) {
+    return this.patch('Release', name, { spec: { targetStep } });
+  }
+
+  async goTo(name, targetStep) {
+    await this.aim(name, targetStep);
+    await this.achieves(name, targetStep);
+  }
+
+  achieves(name, achievedStep) {
+    return this.shows({ phase: 'Completed', release: { name, achievedStep, targetStep: achievedStep } });
+  }
+
+  shows(status) {
+    return eventually(async () => expect(await this.actor.status()).toMatchObject(status));
+  }
+
+  get(kind, name) {
+    return this.stage.kube.find(resourceOf(kind), { namespace: this.namespace, name });
+  }
+
+  patch(kind, name, patch) {
+    return this.stage.kube.patch(resourceOf(kind), { namespace: this.namespace, name }, patch);
+  }
+
+  async names(kind) {
+    return this.stage.kube.list(
+      resourceOf(kind),
+      { namespace: this.namespace },
+      ({ metadata }) => metadata.name,
+    );
+  }
+
+  /** In its first member, unless another is given. */
+  find(resource, name, member = this.members[0]) {
+    return member.cluster.kube.find(resource, { namespace: this.namespace, name });
+  }
+
+  async replicas(name, member) {
+    return (await this.find(DEPLOYMENTS, name, member))?.spec.replicas;
+  }
+
+  /** Each of its clusters comes to have exactly these ready endpoints, by Release. */
+  serves(counts, witnesses = this.witnesses) {
+    return eventually(() => {
+      for (const witness of witnesses) {
+        expect(Object.fromEntries(Object.keys(counts).map((name) => [name, witness.of(name)]))).toEqual(
+          counts,
+        );
+        expect(witness.pods()).toHaveLength(Object.values(counts).reduce((sum, count) => sum + count));
+      }
+    });
+  }
+
+  mark() {
+    for (const witness of this.witnesses) witness.mark();
+  }
+
+  get fewest() {
+    return Math.min(...this.witnesses.map(({ fewest }) => fewest));
+  }
+
+  pods(name, { cluster } = this.members[0]) {
+    return cluster.kube.list(PODS, { namespace: this.namespace, labelSelector: `shipper-release=${name}` });
+  }
+
+  /** Makes pods of a Release unready, or ready again. */
+  async sicken(name, count, isSick = true) {
+    const pods = (await this.pods(name))
+      .filter(({ metadata }) => !metadata.deletionTimestamp)
+      .slice(0, count);
+    const annotations = { 'lab.theseus.dev/start': isSick ? 'never' : null };
+    for (const { metadata } of pods)
+      await this.members[0].cluster.kube.patch(PODS, metadata, { metadata: { annotations } });
+  }
+
+  /** Resolves once its keeper has had a turn for each stage of a step, had any been due. */
+  async looksAgain() {
+    for (let turn = 0; turn < 4; turn++) await this.actor.apply(await this.get('Application', 'web'));
+  }
+}
+
+/** A hub, two members and a Helm repository. */
+export class ReleaseStage extends Stage {
+  count = 0;
+  apps = [];
+  workerArgs = [];
+
+  async open(options) {
+    await super.open({ ...options, worker: false, crds: true });
+    [this.repository, ...this.members] = await Promise.all([
+      ChartRepository.start(this.lab),
+      ...['paris', 'ohio'].map((name) => addMember(this.lab, name, `near-${name}`)),
+    ]);
+    await this.repository.publish('1.0.0');
+    await this.restartWorker();
+  }
+
+  async restartWorker(env) {
+    await this.worker?.stop();
+    this.worker = await this.lab.startWorker(this.workerArgs, env);
+  }
+
+  async app(clusters = 1) {
+    const [namespace, members] = [`team-${++this.count}`, this.members.slice(0, clusters)];
+    await Promise.all(
+      [this.lab, ...members.map(({ cluster }) => cluster)].map(({ kube }) =>
+        ensureNamespace(kube, namespace),
+      ),
+    );
+    this.apps.push(new App(this, namespace, members));
+    return this.apps.at(-1);
+  }
+
+  async reset() {
+    this.repository.isDown = false;
+    for (const [resource, place] of this.created.splice(0)) await this.kube.delete(resource, place);
+    for (const { namespace, witnesses } of this.apps.splice(0)) {
+      for (const witness of witnesses) witness.stop();
+      await this.kube.delete(resourceOf('Application'), { namespace, name: 'web' });
+    }
+  }
+}
+
+export const useReleaseStage = (options, stage = new ReleaseStage()) => useStage(options, stage);
