@@ -40,6 +40,7 @@ if (!process.argv.includes('--if-stale') || inputs.some((file) => modified(file)
   const { bundleWorkflowCode, DefaultLogger } = await import('@temporalio/worker');
   const { code } = await bundleWorkflowCode({
     workflowsPath: resolve('dist/workflows/index.js'),
+    workflowInterceptorModules: [resolve('dist/workflows/activations.js')],
     logger: new DefaultLogger('WARN'),
     preloadModules: [resolve('dist/workflows/stack-limit.js')],
     webpackConfigHook: withLazySchemas,

@@ -15,6 +15,7 @@ import { isMapping } from '../api/mapping.ts';
 import { type Looked, type Progress, SIGNAL } from '../api/messages.ts';
 import { WAIT_REASONS, type Wait, type WaitingFor } from '../api/status.ts';
 import { withSince } from '../rules/status.ts';
+import { afterTheRest } from './activations.ts';
 import { applicationFailureIn, explain } from './failures.ts';
 import { Turns } from './turns.ts';
 
@@ -37,7 +38,7 @@ export function local<T>(summary: string, call: Call<T>): Promise<T> {
     startToCloseTimeout: '4s',
     retry: { maximumAttempts: 1 },
   });
-  return localTurns.take(() => call(activities));
+  return localTurns.take(() => call(activities).finally(afterTheRest));
 }
 
 export function regular(

@@ -190,6 +190,32 @@ async function anchorFor(
   }
 }
 
+function isOf({ name }: ObjectRef, live: Foreign): boolean {
+  return live.metadata.labels?.[LABEL.app] === name;
+}
+
+function hasLostItsAnchor(
+  { metadata: { namespace, labels = {}, ownerReferences = [] } }: Foreign,
+  { metadata: anchor }: RawConfigMap,
+): boolean {
+  const isAnchors = namespace === anchor.namespace && anchorName(labels[LABEL.ownedBy] ?? '') === anchor.name;
+  return isAnchors && !ownerReferences.some(({ uid }) => uid === anchor.uid);
+}
+
+/** What the cluster has of each. Throws a ChartFault if one is someone else's. */
+async function readOwn(kube: KubeClient, ref: ObjectRef, placed: Placed[]): Promise<(Foreign | undefined)[]> {
+  const lives = await Promise.all(placed.map(({ resource, address }) => kube.find(resource, address)));
+  const stranger = placed.find(
+    ({ address }, index) => lives[index] && !isOf(ref, lives[index]) && !CONTAINERS.includes(address.kind),
+  );
+  if (stranger)
+    throw new ChartFault(
+      'ChartError',
+      `${objectText(stranger.object)} exists, and lacks the label ${LABEL.app}=${ref.name}.`,
+    );
+  return lives;
+}
+
 async function install(
   scope: Scope,
   ref: ObjectRef,
@@ -203,16 +229,7 @@ async function install(
     scope.releases.charts.prepare(release),
   ]);
   const placed = await placementsOf(scope, kube, release, prepared);
-  const lives = await Promise.all(placed.map(({ resource, address }) => kube.find(resource, address)));
-  const isOwn = (live: Foreign): boolean => live.metadata.labels?.[LABEL.app] === ref.name;
-  const stranger = placed.find(
-    ({ address }, index) => lives[index] && !isOwn(lives[index]) && !CONTAINERS.includes(address.kind),
-  );
-  if (stranger)
-    throw new ChartFault(
-      'ChartError',
-      `${objectText(stranger.object)} exists, and lacks the label ${LABEL.app}=${ref.name}.`,
-    );
+  const lives = await readOwn(kube, ref, placed);
   // On the way back, all else is restored first, and the Service once the pods that it would miss have gone.
   const isReturn = release.status?.achievedStep !== undefined;
   if (isTakeover && !isReturn) await requireSelected(kube, ref, prepared);
@@ -223,11 +240,7 @@ async function install(
     const live = lives[index];
     if (isTakeover && isReturn && live && each.object === prepared.service)
       await requireSelected(kube, ref, prepared);
-    const isOwned =
-      each.address.namespace !== ref.namespace ||
-      live?.metadata.ownerReferences?.some(({ uid }) => uid === anchor.metadata.uid);
-    const isDue =
-      !live || (isOwn(live) && (isTakeover || (!isOwned && live.metadata.labels?.[LABEL.ownedBy] === name)));
+    const isDue = !live || (isOf(ref, live) && (isTakeover || hasLostItsAnchor(live, anchor)));
     if (isDue)
       await write(kube, each.address, () =>
         kube.apply(each.resource, each.address, bodyFor(each, live, anchor, prepared)),

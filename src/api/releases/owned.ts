@@ -43,7 +43,7 @@ function targetStatus<Shape extends z.ZodRawShape>(
   conditions: typeof conditions;
 }> {
   const clusters = z.array(z.object({ name: z.string(), conditions, ...shape })).optional();
-  return z.object({ observedGeneration: z.int().optional(), clusters, conditions }) as never;
+  return z.object({ observedGeneration: z.int().optional(), clusters, conditions });
 }
 
 export const installationSpecSchema = fields({

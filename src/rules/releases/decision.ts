@@ -188,7 +188,7 @@ class Turn {
   }
 
   facts(): Omit<Facts, 'blocks' | 'isBlocked'> {
-    const { all, newest, contender, incumbent } = this.world.lineage;
+    const { all, newest, contender } = this.world.lineage;
     const { course } = this.progress ?? {};
     const rolledBack = newest?.release.status?.rolledBack;
     const common = {
@@ -202,7 +202,11 @@ class Turn {
           : undefined,
       ...{ waits: this.waits(), wave: course?.wave },
     };
-    if (!contender) return { ...common, isSettled: false, isAborting: false };
+    return { ...common, isSettled: false, isAborting: false, ...(contender && this.factsOf(contender)) };
+  }
+
+  private factsOf(contender: Held): Partial<Facts> {
+    const [{ all, incumbent }, course] = [this.world.lineage, this.progress?.course];
     const { metadata, spec, status } = contender.release;
     const achievedStep = course?.isAchieved ? spec.targetStep : status?.achievedStep?.step;
     const isOrdered = this.grounds.every(({ parties }) =>
@@ -210,7 +214,7 @@ class Turn {
     );
     const isAborting = all.some((held) => generationOf(held) > generationOf(contender) && isLeaving(held));
     return {
-      ...{ ...common, isAborting, failure: executionFault(contender)?.message },
+      ...{ isAborting, failure: executionFault(contender)?.message },
       // A step that has been achieved stays so while a pod or a cluster is away. The waits tell of that.
       isSettled:
         course !== undefined &&

@@ -21,12 +21,8 @@ function grouped<T>(items: T[], keyOf: (item: T) => unknown[]): [T, T[]][] {
 }
 
 function stateOf({ state = {} }: ContainerStatus): { type: string; reason?: string; message?: string } {
-  const [type, detail] = state.waiting
-    ? ['Waiting', state.waiting]
-    : state.terminated
-      ? ['Terminated', state.terminated]
-      : ['Running', {}];
-  const { reason, message } = detail as { reason?: string; message?: string };
+  const { reason, message } = state.waiting ?? state.terminated ?? {};
+  const type = state.waiting ? 'Waiting' : state.terminated ? 'Terminated' : 'Running';
   return { type, reason, message: message && shorten(message, 300) };
 }
 

@@ -67,8 +67,6 @@ export function gives(ground: Ground, party: Party): boolean {
 
 /** On the way back to a step that was never achieved, the incumbent still has to give, and needs a contender to give to. */
 export function isAwaited(ground: Ground, { role }: Party, lead: Lead): boolean {
-  const gives = (party: Party): boolean =>
-    party.order.percent > party.goal.percent || servingOf(party) > meantToServe(ground, party);
   return (
     role === lead ||
     (role === 'contender' &&

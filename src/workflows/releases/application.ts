@@ -96,27 +96,26 @@ async function shift(keeper: ApplicationKeeper, { hubWrites, changes, removals }
   keeper.wakeAt(Date.now() + (obstacles.length > 0 ? RETRY_MS : 0));
 }
 
+/** Where the template has moved on, it is that which was asked for, and not the Release that was rolled back. */
+async function retry(keeper: ApplicationKeeper, facts: Facts): Promise<void> {
+  const { state } = keeper;
+  const { rolledBack, release, blocks, isBlocked } = facts;
+  if (!rolledBack || isBlocked || blocks.length > 0 || state.paused || state.revisionFault) return;
+  // One with no incumbent is all that serves, so it stays at its step.
+  if (rolledBack.name !== release?.name && !(await moveTo(keeper, rolledBack, 0))) return;
+  const status = { rolledBack: null, achievedStep: null, highestStep: null };
+  await write(keeper, 'Try the Release again', [
+    { kind: 'Release', name: rolledBack.name, subresource: 'status', patch: { status } },
+  ]);
+  Object.assign(state, { passed: undefined, facts: { ...facts, rolledBack: undefined, isSettled: false } });
+}
+
 /** Rolls the contender back, tries it again, or takes it to its next step. */
 async function steer(keeper: ApplicationKeeper, warden: Warden, facts: Facts): Promise<void> {
   const { state } = keeper;
   const { release, contender, rolledBack } = facts;
   const isHeld = state.paused || facts.isBlocked || rolledBack !== undefined;
-  // Where the template has moved on, it is that which was asked for.
-  const isRetried =
-    rolledBack &&
-    state.isForgiven &&
-    !facts.isBlocked &&
-    !state.paused &&
-    !state.revisionFault &&
-    facts.blocks.length === 0;
-  // One with no incumbent is all that serves, so it stays at its step.
-  if (isRetried && (rolledBack.name === release?.name || (await moveTo(keeper, rolledBack, 0)))) {
-    const status = { rolledBack: null, achievedStep: null, highestStep: null };
-    await write(keeper, 'Try the Release again', [
-      { kind: 'Release', name: rolledBack.name, subresource: 'status', patch: { status } },
-    ]);
-    Object.assign(state, { passed: undefined, facts: { ...facts, rolledBack: undefined, isSettled: false } });
-  }
+  if (state.isForgiven) await retry(keeper, facts);
   state.isForgiven = false;
   if (state.passed?.step !== `${contender?.uid}/${release?.targetStep}`) state.passed = undefined;
   const reason = await warden.judge(facts, isHeld);

@@ -19,6 +19,21 @@ function resume(keeper: ApplicationKeeper): Verdict {
   return accept(isHalted ? 'It goes on, with a fresh soak and deadline.' : 'It tries again.');
 }
 
+/** It also lifts a pause. Back from the first step is an abort. */
+async function goBack(
+  keeper: ApplicationKeeper,
+  { name, uid }: { name: string; uid: string },
+  step: number,
+): Promise<Verdict> {
+  keeper.state.paused = false;
+  if (step >= 0)
+    return (await moveTo(keeper, { name, uid }, step)) ? accept(`It goes back to step ${step}.`) : NOT_TAKEN;
+  const isAborted = await write(keeper, 'Delete the contender', [{ kind: 'Release', name, deleteUID: uid }]);
+  return isAborted
+    ? accept(`${name} is aborted, and the template returns to that of the Release before it.`)
+    : NOT_TAKEN;
+}
+
 async function move(keeper: ApplicationKeeper, name: 'approve' | 'undo'): Promise<Verdict> {
   // What is approved or undone is what the objects say now.
   await keeper.takeTurn();
@@ -38,17 +53,9 @@ async function move(keeper: ApplicationKeeper, name: 'approve' | 'undo'): Promis
       ? accept(`It goes to step ${targetStep + 1}.`)
       : NOT_TAKEN;
   }
-  if (!incumbent) return refuse('There is no earlier Release to go back to.');
-  state.paused = false;
-  const back = Math.min(targetStep, stepsCount) - 1;
-  if (back >= 0)
-    return (await moveTo(keeper, target, back)) ? accept(`It goes back to step ${back}.`) : NOT_TAKEN;
-  const isAborted = await write(keeper, 'Delete the contender', [
-    { kind: 'Release', name: release.name, deleteUID: contender.uid },
-  ]);
-  return isAborted
-    ? accept(`${release.name} is aborted, and the template returns to that of ${incumbent}.`)
-    : NOT_TAKEN;
+  return incumbent
+    ? goBack(keeper, target, Math.min(targetStep, stepsCount) - 1)
+    : refuse('There is no earlier Release to go back to.');
 }
 
 export function control(

@@ -16,6 +16,11 @@ const ASK_EVERY_MS = 10_000;
 type Current = NonNullable<Facts['release']>;
 type Finding = { veto: string } | { wait: Wait } | undefined;
 
+function soakOf(state: ApplicationState): number {
+  const soak = annotationsOf(state)[ANNOTATION.soak];
+  return soak ? milliseconds(soak) : 0;
+}
+
 export class Warden {
   readonly side = {
     isIdle: (): boolean => this.child === undefined || this.child.ended !== undefined,
@@ -32,15 +37,10 @@ export class Warden {
   /** Returns why the Release is to be rolled back, if it is. */
   async judge({ wave, release, waits }: Facts, isHeld: boolean): Promise<string | undefined> {
     const { state, keeper } = this;
-    const key = wave && !isHeld ? `${wave.step}/${wave.index}` : undefined;
-    if (key !== state.watching?.key) {
-      state.watching = key ? { key, since: Date.now() } : undefined;
-      this.dismiss();
-    }
-    const { watching } = state;
+    const watching = this.watch(isHeld ? undefined : wave);
     if (!watching || !wave || !release) return undefined;
-    const { [ANNOTATION.soak]: soak, [ANNOTATION.stepTimeout]: timeout } = annotationsOf(state);
-    const soakMs = soak ? milliseconds(soak) : 0;
+    const timeout = annotationsOf(state)[ANNOTATION.stepTimeout];
+    const soakMs = soakOf(state);
     watching.heldSince = wave.holds ? (watching.heldSince ?? Date.now()) : undefined;
 
     const finding =
@@ -59,6 +59,14 @@ export class Warden {
     keeper.wakeAt(deadline);
     if (Date.now() < deadline) return undefined;
     return `${where} missed its deadline of ${timeout}, waiting for: ${some([...waits, ...state.waits].map(waitText), 3)}`;
+  }
+
+  private watch(wave: Wave | undefined): Watching | undefined {
+    const { state } = this;
+    const key = wave && `${wave.step}/${wave.index}`;
+    if (key === state.watching?.key) return state.watching;
+    this.dismiss();
+    return (state.watching = key ? { key, since: Date.now() } : undefined);
   }
 
   private async examine(
