@@ -27,6 +27,7 @@ const MOST_WAITS = 30;
 const LONGEST_BACKOFF_MS = 15_000;
 /** A worker that starts replays all its keepers at once. With long histories, each would time out and be replayed again. */
 const MOST_EVENTS_AT_REST = 100;
+const QUIET_FOR = '2s';
 
 /** It is carried through continue-as-new, so no list in it grows with the fleet. */
 export interface KeeperState extends Answers {
@@ -223,7 +224,7 @@ export class Keeper<State extends KeeperState = KeeperState> {
     );
     // A run can be cancelled only once, and the request does not carry over to the next.
     const mustMoveOn = (): boolean =>
-      ((isHeard && state.ref.kind !== 'ClusterMove') || this.hasLongHistory()) &&
+      ((isHeard && state.ref.kind !== 'ClusterMove') || workflowInfo().continueAsNewSuggested) &&
       isHeard === isCancelled &&
       allHandlersFinished();
 
@@ -242,8 +243,13 @@ export class Keeper<State extends KeeperState = KeeperState> {
         }
 
         if (!this.isWoken) alarm.set(this.dueAt);
-        await condition(() => this.isWoken || mustMoveOn());
-        if (mustMoveOn()) await this.moveOn(publications);
+        const hasWork = (): boolean => this.isWoken || mustMoveOn();
+        await condition(() => hasWork() || this.isLongAtRest());
+        // A signal that meets the end of a run has the whole run replayed, so it waits for a quiet moment.
+        const isQuiet =
+          !hasWork() && !(await condition(hasWork, QUIET_FOR, { summary: 'Wait for a quiet moment' }));
+        if (mustMoveOn() || (isQuiet && this.isLongAtRest() && allHandlersFinished()))
+          await this.moveOn(publications);
       }
     });
   }
@@ -259,15 +265,14 @@ export class Keeper<State extends KeeperState = KeeperState> {
     this.standing?.recall(status.waitingFor ?? []);
   }
 
-  private hasLongHistory(): boolean {
-    const { continueAsNewSuggested, historyLength } = workflowInfo();
-    const isAtRest = (): boolean =>
+  private isLongAtRest(): boolean {
+    return (
+      workflowInfo().historyLength > MOST_EVENTS_AT_REST &&
       !this.ending &&
-      !this.isWoken &&
       this.charge.side?.isIdle() !== false &&
       this.publications?.isIdle === true &&
-      isFinal(workPhase(this.object()));
-    return continueAsNewSuggested || (historyLength > MOST_EVENTS_AT_REST && isAtRest());
+      isFinal(workPhase(this.object()))
+    );
   }
 
   private async moveOn(publications: Outbox<KeptObject>): Promise<void> {

@@ -1,6 +1,7 @@
 // What the bridge keeps of the objects that an Application's keeper depends on.
 import type { KubeObject } from '../../api/kubernetes.ts';
 import { LABEL } from '../../api/releases/names.ts';
+import { dig, listAt, textAt } from '../pivot/objects.ts';
 
 export interface Part {
   namespace?: string;
@@ -19,6 +20,30 @@ export function toHubPart(object: KubeObject): Part {
   return partOf(object, JSON.stringify([uid, generation, annotations, deletionTimestamp]));
 }
 
+/** Of a Deployment, a pod, a Service or an EndpointSlice. A pod that is only scheduled, say, changes nothing. */
+const MEMBER_CUES = [
+  'metadata.labels',
+  'spec.replicas',
+  'spec.selector',
+  'status.availableReplicas',
+  'status.observedGeneration',
+];
+
 export function toMemberPart(object: KubeObject): Part {
-  return partOf(object, object.metadata.resourceVersion);
+  const { uid, deletionTimestamp } = object.metadata;
+  const conditions = listAt(object, 'status.conditions').filter(
+    (each) =>
+      textAt(each, 'type') === 'Ready' ||
+      textAt(each, 'type') === 'ReplicaFailure' ||
+      textAt(each, 'status') === 'False',
+  );
+  const cues = [
+    ...[uid, deletionTimestamp, MEMBER_CUES.map((path) => dig(object, path))],
+    conditions.map((each) => [dig(each, 'type'), dig(each, 'status'), dig(each, 'reason')]),
+    listAt(object, 'status.containerStatuses').map((each) => dig(each, 'state.waiting.reason')),
+    listAt(object, 'endpoints')
+      .map((each) => dig(each, 'conditions.ready') !== false && dig(each, 'targetRef.uid'))
+      .filter(Boolean),
+  ];
+  return partOf(object, JSON.stringify(cues));
 }
