@@ -80,15 +80,13 @@ test('a cluster moves whole, owners first, and the source may then be destroyed'
     ),
   );
   const created = writesTo('target', site).flatMap(({ method, body }) =>
-    method === 'POST' ? JSON.parse(body).kind : [],
+    method === 'POST' ? JSON.parse(body) : [],
   );
-  expect(created.indexOf('ClusterClass')).toBeLessThan(created.indexOf('Cluster'));
-  expect(
-    JSON.parse(
-      writesTo('target', site).find(({ body }) => body.includes('"kind":"Metal3DataTemplate","metadata"'))
-        .body,
-    ).metadata.annotations,
-  ).toHaveProperty(['cluster.x-k8s.io/paused']);
+  const arrival = (kind) => created.findIndex((object) => object.kind === kind);
+  expect(created.slice(0, arrival('Cluster')).map(({ kind }) => kind)).toContain('ClusterClass');
+  expect(created[arrival('Metal3DataTemplate')].metadata.annotations).toHaveProperty([
+    'cluster.x-k8s.io/paused',
+  ]);
 
   // The label's manager still owns it, so leaving it out removes it.
   const onTarget = [...serverSide, `--kubeconfig=${stage.world.targetCluster.kubeconfig}`];

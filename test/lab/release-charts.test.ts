@@ -132,6 +132,33 @@ test('a chart that breaks a rule, or leaves its namespace, installs nothing', as
   await app.achieves(name, 0);
 });
 
+test('an abort undoes half an installation, and a renamed Service is refused', async () => {
+  const app = await stage.app();
+  const service = object(
+    'v1',
+    'Service',
+    '{ name: other }',
+    'spec: { selector: { app: web }, ports: [{ port: 80 }] }',
+  );
+  await stage.repository.publish('5.0.0', { 'templates/service.yaml': service });
+  const v1 = await app.release({ values: { greeting: 'one' } });
+  await app.apply({ values: { greeting: 'two', podAnnotations: { 'not a key': '' } } });
+  await app.actor.waitsFor('InstallFailed');
+  expect((await app.find(CONFIG_MAPS, 'web')).data).toEqual({ GREETING: 'two' });
+  await app.actor.signal('undo');
+  await eventually(async () =>
+    expect((await app.find(CONFIG_MAPS, 'web')).data).toEqual({ GREETING: 'one' }),
+  );
+
+  await app.apply({ version: '5.0.0' });
+  await app.shows({
+    waitingFor: expect.arrayContaining([
+      expect.objectContaining({ message: expect.stringContaining('must keep the name of the Service') }),
+    ]),
+  });
+  await app.serves({ [v1]: 4 });
+});
+
 test('custom resources and an allowed namespace work, values stay data, and the plan hides Secrets', async () => {
   const app = await stage.app();
   const { kube } = app.members[0].cluster;

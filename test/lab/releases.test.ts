@@ -412,3 +412,45 @@ test('a Release leaves a cluster that is struck from its list, once it serves in
     expect(await Promise.all(app.members.map((member) => app.replicas(v1, member)))).toEqual([4, undefined]),
   );
 });
+
+test('a Release that was stepped back from is not regrown, and one elsewhere waits for its successor', async () => {
+  const app = await stage.app();
+  const v1 = await app.release();
+  const v2 = await app.release(version('two'));
+  await app.goTo(v2, 0);
+  const v3 = await app.release(version('three'), 0);
+  await app.shows({ release: { incumbent: v1 } });
+  await app.serves({ [v1]: 4, [v2]: 0, [v3]: 0 });
+
+  const moved = await stage.app(2);
+  const [paris, ohio] = moved.members;
+  const only = (member, greeting) => {
+    moved.members = [member];
+    return moved.apply(version(greeting));
+  };
+  const first = await only(paris, 'one');
+  await moved.goTo(first, 1);
+  const second = await only(ohio, 'two');
+  await moved.achieves(second, 0);
+  await moved.looksAgain();
+  await moved.serves({ [first]: 2 }, moved.witnesses.slice(0, 1));
+  await moved.goTo(second, 2);
+  await moved.serves({ [first]: 0 }, moved.witnesses.slice(0, 1));
+});
+
+test('a Cluster can be applied, and says why it is not in service', async () => {
+  const cluster = {
+    apiVersion: 'shipper.booking.com/v1alpha1',
+    kind: 'Cluster',
+    metadata: { name: 'lima' },
+    spec: { apiMaster: stage.lab.cluster.server, region: 'south' },
+  };
+  expect(await stage.cliApply(cluster)).toMatchObject({ code: 0 });
+  await eventually(async () =>
+    expect((await stage.cli(['get', 'cluster/lima'])).stdout).toMatch(
+      /OutOfService +south +It has no Secret/,
+    ),
+  );
+  expect(await stage.cli(['delete', 'cluster/lima'])).toMatchObject({ code: 0 });
+  expect((await stage.cli(['get', 'clusters'])).stdout).not.toContain('lima');
+});
