@@ -3,13 +3,17 @@ import type { KubeClient } from '../../kube/client.ts';
 import { discover, type Served } from '../../kube/discovery.ts';
 import { unless } from '../../kube/errors.ts';
 import { originOf, withOrigin } from '../../rules/pivot/copies.ts';
-import { type Address, addressOf, type Foreign, kindOf, objectText } from '../../rules/pivot/objects.ts';
+import {
+  type Address,
+  addressOf,
+  CONTAINERS,
+  type Foreign,
+  kindOf,
+  objectText,
+} from '../../rules/pivot/objects.ts';
 import { Trouble } from '../failures.ts';
 import { ensureNamespace } from '../namespace.ts';
 import { write } from '../writes.ts';
-
-/** They come first, and an undo leaves them: deleting one would delete all that anyone has put in it. */
-const CONTAINERS = ['Namespace', 'CustomResourceDefinition.apiextensions.k8s.io'];
 
 export interface Installed {
   resource: Served<Foreign>;

@@ -12,6 +12,7 @@ import { hasStatus, unless } from '../../kube/errors.ts';
 import { CONFIG_MAPS, DEPLOYMENTS, type Resource, SERVICES } from '../../kube/resources.ts';
 import {
   type Address,
+  CONTAINERS,
   dig,
   type Foreign,
   groupOf,
@@ -35,9 +36,6 @@ import { write } from '../writes.ts';
 import { subjectOf } from './charts.ts';
 import { ChartFault } from './repository.ts';
 import { readLineage, selectionOf } from './store.ts';
-
-/** Deleting one of these would delete all that anyone has put in it. */
-const CONTAINERS = ['Namespace', 'CustomResourceDefinition.apiextensions.k8s.io'];
 
 interface Place {
   resource: Resource<Foreign>;

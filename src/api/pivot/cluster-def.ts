@@ -76,7 +76,6 @@ export const clusterDefStatusSchema = z.object({
   conditions: z.array(conditionSchema).optional(),
 });
 
-export type ClusterDefSpec = z.infer<typeof clusterDefSpecSchema>;
 export type PivotInfo = z.infer<typeof pivotInfoSchema>;
 export type ClusterDefManifest = Named<z.infer<typeof clusterDefSchema>>;
 export type ClusterDefStatus = z.infer<typeof clusterDefStatusSchema>;

@@ -9,6 +9,9 @@ export interface Foreign extends KubeObject {
   status?: unknown;
 }
 
+/** Deleting one of these would delete all that anyone has put in it. */
+export const CONTAINERS = ['Namespace', 'CustomResourceDefinition.apiextensions.k8s.io'];
+
 /** `dig(cluster, 'spec.topology.classRef.name')` */
 export function dig(value: unknown, path: string): unknown {
   return path.split('.').reduce((part, key) => (isMapping(part) ? part[key] : undefined), value);

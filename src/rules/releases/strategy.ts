@@ -75,7 +75,7 @@ function hasMoreThanItsStep(ground: Ground): boolean {
   );
 }
 
-export function isGated(annotations: Labels): boolean {
+function isGated(annotations: Labels): boolean {
   return [ANNOTATION.soak, ANNOTATION.checkQuery, ANNOTATION.checkWorkflow].some((key) => key in annotations);
 }
 
