@@ -3,7 +3,7 @@ import pLimit from 'p-limit';
 import { KIND } from '../api/pivot/names.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { ApiError, hasStatus } from '../kube/errors.ts';
-import { type Address, addressText } from '../rules/pivot/objects.ts';
+import { type Address, addressText } from '../rules/foreign.ts';
 import { refusal, Trouble } from './failures.ts';
 
 const PARALLEL_WRITES = 16;

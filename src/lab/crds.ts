@@ -3,7 +3,7 @@ import type { KubeClient } from '../kube/client.ts';
 import { unless } from '../kube/errors.ts';
 import { Informer } from '../kube/informer.ts';
 import { CRDS } from '../kube/resources.ts';
-import { hasCondition, textAt } from '../rules/pivot/objects.ts';
+import { hasCondition, textAt } from '../rules/foreign.ts';
 
 /** Resolves when the API server serves them all. */
 export async function establish(kube: KubeClient, crds: object[]): Promise<void> {

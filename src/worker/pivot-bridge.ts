@@ -3,7 +3,7 @@ import type { Services } from '../activities/scope.ts';
 import { discoverIn } from '../kube/discovery.ts';
 import { Informer } from '../kube/informer.ts';
 import type { Resource } from '../kube/resources.ts';
-import type { Foreign } from '../rules/pivot/objects.ts';
+import type { Foreign } from '../rules/foreign.ts';
 import { toFollowed } from '../rules/pivot/watched.ts';
 import type { BridgeOptions } from './bridge.ts';
 import { Waker } from './wakes.ts';

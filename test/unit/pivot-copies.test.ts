@@ -10,7 +10,7 @@ import {
   pausing,
   unmarking,
 } from '../../src/rules/pivot/marks.ts';
-import { byKey, kindOf } from '../../src/rules/pivot/objects.ts';
+import { byKey, kindOf } from '../../src/rules/foreign.ts';
 import { flawOf } from '../../src/rules/pivot/verification.ts';
 import { SEEDED } from './builders.ts';
 import {

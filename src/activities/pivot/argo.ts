@@ -6,7 +6,7 @@ import type { KubeClient } from '../../kube/client.ts';
 import { retryOnConflict, unless } from '../../kube/errors.ts';
 import type { Resource } from '../../kube/resources.ts';
 import { namesOf, withoutArgoFinalizers } from '../../rules/pivot/argo.ts';
-import { addressText, type Foreign } from '../../rules/pivot/objects.ts';
+import { addressText, type Foreign } from '../../rules/foreign.ts';
 import { refusal } from '../failures.ts';
 import type { Scope } from '../scope.ts';
 import { onSite, type Site, waitOnSite } from './site.ts';

@@ -7,7 +7,7 @@ import { ApiError } from '../../kube/errors.ts';
 import type { Assessment } from '../../rules/pivot/assessment.ts';
 import { isInstallable } from '../../rules/pivot/compatibility.ts';
 import { censusOf } from '../../rules/pivot/move-plan.ts';
-import { kindOf } from '../../rules/pivot/objects.ts';
+import { kindOf } from '../../rules/foreign.ts';
 import { unsettled } from '../../rules/pivot/readiness.ts';
 import { counted, some } from '../../rules/text.ts';
 import { refusal } from '../failures.ts';

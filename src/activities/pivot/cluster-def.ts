@@ -7,7 +7,7 @@ import type { Wait } from '../../api/status.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resources.ts';
 import { clusterSecretOf, type Names, namesOf, type Wanted } from '../../rules/pivot/argo.ts';
-import { textAt } from '../../rules/pivot/objects.ts';
+import { textAt } from '../../rules/foreign.ts';
 import { type ClusterSight, type Standing, standingOf } from '../../rules/pivot/phases.ts';
 import { Trouble } from '../failures.ts';
 import type { Scope } from '../scope.ts';

@@ -6,7 +6,7 @@ import { DRY_RUN, type KubeClient } from '../../kube/client.ts';
 import { ApiError, hasStatus, retryOnConflict } from '../../kube/errors.ts';
 import { CONFIG_MAPS } from '../../kube/resources.ts';
 import { censusOf } from '../../rules/pivot/move-plan.ts';
-import { addressText } from '../../rules/pivot/objects.ts';
+import { addressText } from '../../rules/foreign.ts';
 import { refusal } from '../failures.ts';
 import { createConfigMap, SYSTEM_NAMESPACE } from '../namespace.ts';
 import type { Scope } from '../scope.ts';

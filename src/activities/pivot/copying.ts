@@ -19,7 +19,7 @@ import {
 } from '../../rules/pivot/copies.ts';
 import { hasMark } from '../../rules/pivot/marks.ts';
 import { byLevel, type Entry } from '../../rules/pivot/move-plan.ts';
-import { addressOf, addressText, byKey, type Foreign, keyOf, objectText } from '../../rules/pivot/objects.ts';
+import { addressOf, addressText, byKey, type Foreign, keyOf, objectText } from '../../rules/foreign.ts';
 import { moveBlocks, unsettled } from '../../rules/pivot/readiness.ts';
 import { flawOf, uidsOf } from '../../rules/pivot/verification.ts';
 import { waitText } from '../../rules/summary.ts';

@@ -15,7 +15,7 @@ import {
   keyOf,
   kindOf,
   objectText,
-} from '../../rules/pivot/objects.ts';
+} from '../../rules/foreign.ts';
 import { counted } from '../../rules/text.ts';
 import { refusal, Trouble } from '../failures.ts';
 import type { Scope } from '../scope.ts';

@@ -18,7 +18,7 @@ import {
   repositorySecretOf,
   type Wanted,
 } from '../../rules/pivot/argo.ts';
-import { addressText, dig, type Foreign, kindOf } from '../../rules/pivot/objects.ts';
+import { addressText, dig, type Foreign, kindOf } from '../../rules/foreign.ts';
 import { brokersOf } from '../../rules/pivot/tasks.ts';
 import { Trouble } from '../failures.ts';
 import { APPLICATIONS, PROJECTS } from './argo.ts';

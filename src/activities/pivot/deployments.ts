@@ -16,7 +16,7 @@ import {
   stopOf,
   stopping,
 } from '../../rules/pivot/deployments.ts';
-import { addressText, byKey, type Foreign, keyOf, kindOf, objectText } from '../../rules/pivot/objects.ts';
+import { addressText, byKey, type Foreign, keyOf, kindOf, objectText } from '../../rules/foreign.ts';
 import { hostStateOf, unsettled } from '../../rules/pivot/readiness.ts';
 import { some } from '../../rules/text.ts';
 import type { Scope } from '../scope.ts';

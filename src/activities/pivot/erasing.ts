@@ -1,7 +1,7 @@
 import { KIND } from '../../api/pivot/names.ts';
 import { isPlainData } from '../../rules/pivot/kinds.ts';
 import { farewell } from '../../rules/pivot/marks.ts';
-import { addressOf, dig, type Foreign } from '../../rules/pivot/objects.ts';
+import { addressOf, dig, type Foreign } from '../../rules/foreign.ts';
 import type { Side } from './side.ts';
 import { write } from '../writes.ts';
 

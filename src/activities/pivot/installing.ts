@@ -10,7 +10,7 @@ import {
   type Foreign,
   kindOf,
   objectText,
-} from '../../rules/pivot/objects.ts';
+} from '../../rules/foreign.ts';
 import { Trouble } from '../failures.ts';
 import { ensureNamespace } from '../namespace.ts';
 import { write } from '../writes.ts';

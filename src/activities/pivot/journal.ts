@@ -11,7 +11,7 @@ import { retryOnConflict } from '../../kube/errors.ts';
 import { CONFIG_MAPS } from '../../kube/resources.ts';
 import type { Kinds } from '../../rules/pivot/kinds.ts';
 import type { Entry } from '../../rules/pivot/move-plan.ts';
-import type { Foreign } from '../../rules/pivot/objects.ts';
+import type { Foreign } from '../../rules/foreign.ts';
 import { refusal } from '../failures.ts';
 import { derivedName, digest } from '../names.ts';
 import { createOurs, SYSTEM_NAMESPACE } from '../namespace.ts';

@@ -20,7 +20,7 @@ import {
   qualified,
   shortfalls,
   textAt,
-} from '../../rules/pivot/objects.ts';
+} from '../../rules/foreign.ts';
 import { byName, counted } from '../../rules/text.ts';
 import { refusal, Trouble } from '../failures.ts';
 import type { Scope } from '../scope.ts';

@@ -10,7 +10,7 @@ import { NODES, SECRETS } from '../../kube/resources.ts';
 import { blockWaits } from '../../rules/blocks.ts';
 import { releasePatch } from '../../rules/machines/ownership.ts';
 import { kindsOf } from '../../rules/pivot/kinds.ts';
-import { objectText, textAt } from '../../rules/pivot/objects.ts';
+import { objectText, textAt } from '../../rules/foreign.ts';
 import { successOf } from '../../rules/pivot/outcome.ts';
 import { isSameMove } from '../../rules/pivot/tasks.ts';
 import { driverField } from '../../rules/status.ts';

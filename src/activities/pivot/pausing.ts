@@ -15,7 +15,7 @@ import {
   unmarking,
 } from '../../rules/pivot/marks.ts';
 import type { Entry } from '../../rules/pivot/move-plan.ts';
-import { addressText, byKey, type Foreign, keyOf, kindOf, objectText } from '../../rules/pivot/objects.ts';
+import { addressText, byKey, type Foreign, keyOf, kindOf, objectText } from '../../rules/foreign.ts';
 import { moveBlocks } from '../../rules/pivot/readiness.ts';
 import { counted } from '../../rules/text.ts';
 import { Trouble } from '../failures.ts';

@@ -14,7 +14,7 @@ import { namesOf } from '../../rules/pivot/argo.ts';
 import { type Assessment, treeOf } from '../../rules/pivot/assessment.ts';
 import { isInstallable } from '../../rules/pivot/compatibility.ts';
 import { kindsOf } from '../../rules/pivot/kinds.ts';
-import { addressText } from '../../rules/pivot/objects.ts';
+import { addressText } from '../../rules/foreign.ts';
 import { unsettled } from '../../rules/pivot/readiness.ts';
 import { moveTaskOf, pivotTaskOf } from '../../rules/pivot/tasks.ts';
 import { allowance, findingsOf, type Sighting } from '../../rules/plan-findings.ts';

@@ -6,7 +6,7 @@ import { hasStatus, retryOnConflict, unless } from '../../kube/errors.ts';
 import { Informer } from '../../kube/informer.ts';
 import { CRDS, type Resource } from '../../kube/resources.ts';
 import { type KindFacts, kindFactsOf, type Kinds } from '../../rules/pivot/kinds.ts';
-import { type Address, addressOf, type Foreign } from '../../rules/pivot/objects.ts';
+import { type Address, addressOf, type Foreign } from '../../rules/foreign.ts';
 import type { Scope } from '../scope.ts';
 import { waitUntil } from '../waiting.ts';
 import { write } from '../writes.ts';

@@ -5,7 +5,7 @@ import type { Move, Place } from '../../api/pivot/coordination.ts';
 import { CAPI } from '../../api/pivot/names.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { discoverIn } from '../../kube/discovery.ts';
-import { dig, type Foreign, groupOf, textAt } from '../../rules/pivot/objects.ts';
+import { dig, type Foreign, groupOf, textAt } from '../../rules/foreign.ts';
 import type { ClusterSight } from '../../rules/pivot/phases.ts';
 import type { Scope } from '../scope.ts';
 import { placeOf } from './journal.ts';

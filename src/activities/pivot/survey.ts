@@ -16,7 +16,7 @@ import { kindFindings, nameFindings, providerFindings } from '../../rules/pivot/
 import { classRefOf, Graph } from '../../rules/pivot/graph.ts';
 import { keepsStatus, kindsOf } from '../../rules/pivot/kinds.ts';
 import type { Entry } from '../../rules/pivot/move-plan.ts';
-import { addressText, byKey, type Foreign, textAt } from '../../rules/pivot/objects.ts';
+import { addressText, byKey, type Foreign, textAt } from '../../rules/foreign.ts';
 import type { Sighting } from '../../rules/plan-findings.ts';
 import { some } from '../../rules/text.ts';
 import { refusal } from '../failures.ts';

@@ -3,7 +3,7 @@ import type { Move } from '../../api/pivot/coordination.ts';
 import { KIND } from '../../api/pivot/names.ts';
 import type { Wait } from '../../api/status.ts';
 import type { Entry } from '../../rules/pivot/move-plan.ts';
-import { addressText, byKey, dig, type Foreign, keyOf, kindOf } from '../../rules/pivot/objects.ts';
+import { addressText, byKey, dig, type Foreign, keyOf, kindOf } from '../../rules/foreign.ts';
 import { hostStateOf, whyNotTakenOver } from '../../rules/pivot/readiness.ts';
 import { some } from '../../rules/text.ts';
 import type { Scope } from '../scope.ts';

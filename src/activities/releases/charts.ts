@@ -10,7 +10,7 @@ import { parseAllDocuments } from 'yaml';
 import { messageOf } from '../../api/errors.ts';
 import type { Environment } from '../../api/releases/application.ts';
 import type { Release } from '../../api/releases/owned.ts';
-import { type Foreign, isObject, listAt, textAt } from '../../rules/pivot/objects.ts';
+import { type Foreign, isObject, listAt, textAt } from '../../rules/foreign.ts';
 import { prepare, type Prepared, type Subject } from '../../rules/releases/chart.ts';
 import { shorten } from '../../rules/text.ts';
 import { findPrograms } from '../../tools/programs.ts';

@@ -1,5 +1,5 @@
 import { messageOf } from '../../api/errors.ts';
-import { dig, listAt, textAt } from '../../rules/pivot/objects.ts';
+import { dig, listAt, textAt } from '../../rules/foreign.ts';
 import { shorten } from '../../rules/text.ts';
 import type { Scope } from '../scope.ts';
 

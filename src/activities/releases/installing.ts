@@ -20,7 +20,7 @@ import {
   kindOf,
   objectText,
   textAt,
-} from '../../rules/pivot/objects.ts';
+} from '../../rules/foreign.ts';
 import {
   isAllowed,
   labelsAt,

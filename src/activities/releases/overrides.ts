@@ -5,7 +5,7 @@ import { OVERRIDE_ANNOTATION } from '../../api/metadata.ts';
 import type { HubWrite } from '../../api/releases/coordination.ts';
 import { retryOnConflict } from '../../kube/errors.ts';
 import { type Block, overriddenBy } from '../../rules/blocks.ts';
-import { textAt } from '../../rules/pivot/objects.ts';
+import { textAt } from '../../rules/foreign.ts';
 import { readBlocks } from '../blocks.ts';
 import type { Scope } from '../scope.ts';
 import { writeToHub } from './store.ts';

@@ -5,7 +5,7 @@ import { parse } from 'yaml';
 import { messageOf } from '../../api/errors.ts';
 import type { Chart } from '../../api/releases/application.ts';
 import type { Fault } from '../../api/releases/coordination.ts';
-import { listAt, dig, textAt } from '../../rules/pivot/objects.ts';
+import { listAt, dig, textAt } from '../../rules/foreign.ts';
 import { highestIn } from '../../rules/releases/versions.ts';
 import { some } from '../../rules/text.ts';
 

@@ -2,7 +2,7 @@ import { resourceOf } from '../../activities/objects.ts';
 import type { ClusterDefStatus } from '../../api/pivot/cluster-def.ts';
 import { PIVOT_STATES } from '../../api/pivot/names.ts';
 import { Informer } from '../../kube/informer.ts';
-import { dig, type Foreign } from '../../rules/pivot/objects.ts';
+import { dig, type Foreign } from '../../rules/foreign.ts';
 import { hostStateOf } from '../../rules/pivot/readiness.ts';
 import { installCrds } from '../crds.ts';
 import { seedKanod } from '../pivot/kanod.ts';

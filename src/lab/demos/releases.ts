@@ -1,7 +1,7 @@
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { RELEASES } from '../../activities/releases/store.ts';
-import { hasCondition } from '../../rules/pivot/objects.ts';
+import { hasCondition } from '../../rules/foreign.ts';
 import { installCrds } from '../crds.ts';
 import { addMember } from '../members.ts';
 import { ChartRepository } from '../releases/repository.ts';

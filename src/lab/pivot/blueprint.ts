@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import pLimit from 'p-limit';
 import { CAPI, METAL3 } from '../../api/pivot/names.ts';
 import { timestampOf } from '../../api/status.ts';
-import type { Foreign } from '../../rules/pivot/objects.ts';
+import type { Foreign } from '../../rules/foreign.ts';
 import { numbered } from '../fleet.ts';
 import { type LabKind, labResource } from './kinds.ts';
 import type { Manager } from './manager.ts';

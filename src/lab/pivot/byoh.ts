@@ -1,6 +1,6 @@
 // A stand-in for BYOH's machine controller. Like the real one, it has the last word on whether its host is paused.
 import { CAPI } from '../../api/pivot/names.ts';
-import { hasAnnotation, textAt } from '../../rules/pivot/objects.ts';
+import { hasAnnotation, textAt } from '../../rules/foreign.ts';
 import { clusterOf, isPaused } from './cluster-api.ts';
 import type { Manager } from './manager.ts';
 

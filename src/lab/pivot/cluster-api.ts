@@ -2,7 +2,7 @@
 import pLimit from 'p-limit';
 import { CAPI } from '../../api/pivot/names.ts';
 import { timestampOf } from '../../api/status.ts';
-import { dig, type Foreign, hasAnnotation } from '../../rules/pivot/objects.ts';
+import { dig, type Foreign, hasAnnotation } from '../../rules/foreign.ts';
 import { KUBERNETES_VERSION } from './blueprint.ts';
 import type { Api, LabKind } from './kinds.ts';
 import type { Manager } from './manager.ts';

@@ -1,7 +1,7 @@
 // Stand-ins for other projects' CRDs: their names, versions and labels, with a schema that takes anything.
 import { CLUSTERCTL } from '../../api/pivot/names.ts';
 import type { Resource } from '../../kube/resources.ts';
-import type { Foreign } from '../../rules/pivot/objects.ts';
+import type { Foreign } from '../../rules/foreign.ts';
 
 /** The version of Cluster API and of its Metal3 provider. */
 export type Api = 'v1beta1' | 'v1beta2';

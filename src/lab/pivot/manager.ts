@@ -1,6 +1,6 @@
 import type { KubeClient } from '../../kube/client.ts';
 import { Informer } from '../../kube/informer.ts';
-import type { Foreign } from '../../rules/pivot/objects.ts';
+import type { Foreign } from '../../rules/foreign.ts';
 import { type Api, type LabKind, labResource } from './kinds.ts';
 
 const GATHER_MS = 20;

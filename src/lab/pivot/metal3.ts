@@ -2,7 +2,7 @@
 import pLimit from 'p-limit';
 import { CLUSTERCTL, METAL3 } from '../../api/pivot/names.ts';
 import { timestampOf } from '../../api/status.ts';
-import { type Foreign, hasAnnotation, textAt } from '../../rules/pivot/objects.ts';
+import { type Foreign, hasAnnotation, textAt } from '../../rules/foreign.ts';
 import { CAPM3_PAUSE, hostStateOf } from '../../rules/pivot/readiness.ts';
 import { clusterOf, isPaused } from './cluster-api.ts';
 import type { Manager } from './manager.ts';

@@ -3,7 +3,7 @@ import { ensureNamespace } from '../../activities/namespace.ts';
 import type { Labels } from '../../api/kubernetes.ts';
 import { CAPI } from '../../api/pivot/names.ts';
 import { NODES } from '../../kube/resources.ts';
-import { type Foreign, hasAnnotation } from '../../rules/pivot/objects.ts';
+import { type Foreign, hasAnnotation } from '../../rules/foreign.ts';
 import type { ControlPlane } from '../control-plane.ts';
 import { establish } from '../crds.ts';
 import { SimulatedKubelets } from '../kubelets.ts';

@@ -8,7 +8,7 @@ import type { Sighting } from '../plan-findings.ts';
 import type { Graph } from './graph.ts';
 import { hasMark } from './marks.ts';
 import { entriesOf, type Entry, sourceFindings } from './move-plan.ts';
-import { type Address, addressText, dig, type Foreign, kindOf, objectText, qualified } from './objects.ts';
+import { type Address, addressText, dig, type Foreign, kindOf, objectText, qualified } from '../foreign.ts';
 import { select } from './selection.ts';
 
 export interface Assessment {

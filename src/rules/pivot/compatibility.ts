@@ -4,7 +4,7 @@ import type { Sighting } from '../plan-findings.ts';
 import { kinshipOf } from './copies.ts';
 import type { Kinds } from './kinds.ts';
 import type { Entry } from './move-plan.ts';
-import { addressText, type Foreign, keyOf, textAt } from './objects.ts';
+import { addressText, type Foreign, keyOf, textAt } from '../foreign.ts';
 
 export function kindFindings(entries: Entry[], source: Kinds, target: Kinds): Sighting[] {
   return [...new Set(entries.map(({ kind }) => kind))].flatMap((kind): Sighting[] => {

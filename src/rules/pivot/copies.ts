@@ -8,7 +8,7 @@ import { canonical } from '../text.ts';
 import { isExclusive, keepsStatus, type Kinds } from './kinds.ts';
 import { hasMark, pausing, statusAnnotationOf, unmarking } from './marks.ts';
 import type { Entry } from './move-plan.ts';
-import { dig, type Foreign, listAt, shortfalls, textAt } from './objects.ts';
+import { dig, type Foreign, listAt, shortfalls, textAt } from '../foreign.ts';
 
 export interface Copying {
   id: string;

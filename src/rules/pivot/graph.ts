@@ -2,7 +2,7 @@
 import { isMapping } from '../../api/mapping.ts';
 import { CAPI, KIND } from '../../api/pivot/names.ts';
 import { type Kinds, type MoveLabel, moveLabelIn } from './kinds.ts';
-import { type Address, byKey, dig, type Foreign, groupOf, keyOf, kindOf, textAt } from './objects.ts';
+import { type Address, byKey, dig, type Foreign, groupOf, keyOf, kindOf, textAt } from '../foreign.ts';
 
 const CLUSTER_SECRET = /^(.+?)-(kubeconfig|ca|etcd|sa|proxy|apiserver-etcd-client)$/;
 

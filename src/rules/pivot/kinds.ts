@@ -4,7 +4,7 @@ import type { Labels, Stored } from '../../api/kubernetes.ts';
 import type { Group } from '../../api/pivot/coordination.ts';
 import { CAPI, CLUSTERCTL, KIND, METAL3 } from '../../api/pivot/names.ts';
 import type { Profile } from '../../api/pivot/profile.ts';
-import { qualified } from './objects.ts';
+import { qualified } from '../foreign.ts';
 
 export type MoveLabel = 'alone' | 'hierarchy';
 

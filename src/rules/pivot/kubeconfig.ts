@@ -1,6 +1,6 @@
 // A kubeconfig from a Secret is someone's data, so it may not make the worker run or read anything.
 import { parse } from 'yaml';
-import { dig, listAt, textAt } from './objects.ts';
+import { dig, listAt, textAt } from '../foreign.ts';
 
 const FORBIDDEN = [
   ['users', 'user.exec', 'an exec plugin'],

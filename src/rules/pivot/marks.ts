@@ -2,7 +2,7 @@
 import { isMapping } from '../../api/mapping.ts';
 import { ANNOTATION, CLUSTERCTL, KIND, METAL3 } from '../../api/pivot/names.ts';
 import type { KindFacts } from './kinds.ts';
-import { dig, type Foreign, hasAnnotation, kindOf, textAt } from './objects.ts';
+import { dig, type Foreign, hasAnnotation, kindOf, textAt } from '../foreign.ts';
 
 export type MarkName = 'pause' | 'detach' | 'label';
 type Patch = Record<string, unknown>;

@@ -14,7 +14,7 @@ import {
   kindOf,
   objectText,
   textAt,
-} from './objects.ts';
+} from '../foreign.ts';
 import { hostStateOf } from './readiness.ts';
 import type { Selection } from './selection.ts';
 

@@ -3,7 +3,7 @@ import type { ClusterDefStatus } from '../../api/pivot/cluster-def.ts';
 import type { ClusterPhase } from '../../api/pivot/names.ts';
 import type { Wait } from '../../api/status.ts';
 import { byName, counted } from '../text.ts';
-import { dig, type Foreign, listAt, objectText, shortfalls, textAt } from './objects.ts';
+import { dig, type Foreign, listAt, objectText, shortfalls, textAt } from '../foreign.ts';
 import { isControlPlaneServing } from './readiness.ts';
 
 const ERRORS = ['SyncError', 'ComparisonError', 'InvalidSpecError'];

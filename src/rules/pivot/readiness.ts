@@ -2,7 +2,7 @@
 
 import { CLUSTERCTL, KIND, METAL3 } from '../../api/pivot/names.ts';
 import type { Wait } from '../../api/status.ts';
-import { dig, type Foreign, hasAnnotation, hasCondition, kindOf, objectText, textAt } from './objects.ts';
+import { dig, type Foreign, hasAnnotation, hasCondition, kindOf, objectText, textAt } from '../foreign.ts';
 
 export const CAPM3_PAUSE = 'metal3.io/capm3';
 const SETTLED_HOST_STATES = ['provisioned', 'externally provisioned', 'available', 'ready', 'unmanaged'];

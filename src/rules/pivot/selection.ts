@@ -3,7 +3,7 @@ import { KIND } from '../../api/pivot/names.ts';
 import type { Graph } from './graph.ts';
 import { isPlainData, moveLabelIn } from './kinds.ts';
 import { isAnotherMoves } from './marks.ts';
-import { type Foreign, kindOf } from './objects.ts';
+import { type Foreign, kindOf } from '../foreign.ts';
 
 /** They are roots to clusterctl, or hold what their dependants were given. */
 const HIERARCHY_KINDS: string[] = [KIND.clusterClass, KIND.resourceSet, KIND.ipPool];

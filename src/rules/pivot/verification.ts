@@ -9,7 +9,7 @@ import {
   statusShortfalls,
 } from './copies.ts';
 import type { Entry } from './move-plan.ts';
-import { addressText, type Foreign, keyOf } from './objects.ts';
+import { addressText, type Foreign, keyOf } from '../foreign.ts';
 
 /** From the UIDs of the source to those of the objects that have their names in the target. */
 export function uidsOf(entries: Entry[], target: Map<string, Foreign>): Copying['uids'] {

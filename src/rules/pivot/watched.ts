@@ -1,6 +1,6 @@
 // What the bridge keeps of the objects that a ClusterDef's phase follows.
 import { ANNOTATION, CAPI } from '../../api/pivot/names.ts';
-import { dig, type Foreign } from './objects.ts';
+import { dig, type Foreign } from '../foreign.ts';
 import { isControlPlaneServing } from './readiness.ts';
 
 export interface Followed {

@@ -3,7 +3,7 @@ import type { Labels } from '../../api/kubernetes.ts';
 import type { Fault } from '../../api/releases/coordination.ts';
 import { LABEL } from '../../api/releases/names.ts';
 import { patched } from '../patches.ts';
-import { dig, type Foreign, kindOf, objectText } from '../pivot/objects.ts';
+import { dig, type Foreign, kindOf, objectText } from '../foreign.ts';
 import { some } from '../text.ts';
 
 export const ENABLED = 'enabled';

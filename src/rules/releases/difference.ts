@@ -1,7 +1,7 @@
 // How one rendering of a chart differs from another, for a plan. It shows nothing that a Secret holds.
 import diff from 'microdiff';
 import type { PlannedChange } from '../../api/plan.ts';
-import { byKey, type Foreign, kindOf, objectText } from '../pivot/objects.ts';
+import { byKey, type Foreign, kindOf, objectText } from '../foreign.ts';
 import { plain, shorten } from '../text.ts';
 
 const MOST_FIELDS = 20;

@@ -4,7 +4,7 @@ import type { KubeObject, Labels, RawPod, Stored } from '../../api/kubernetes.ts
 import type { Step } from '../../api/releases/application.ts';
 import { LABEL } from '../../api/releases/names.ts';
 import type { Deployment } from '../pivot/deployments.ts';
-import { hasCondition } from '../pivot/objects.ts';
+import { hasCondition } from '../foreign.ts';
 import { byName } from '../text.ts';
 import { percentAt, replicasAt, servingPods, type Share } from './amounts.ts';
 import { ENABLED } from './chart.ts';

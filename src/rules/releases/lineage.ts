@@ -7,7 +7,7 @@ import { ANNOTATION, LABEL, RELEASE_FINALIZER } from '../../api/releases/names.t
 import type { Release, Targets } from '../../api/releases/owned.ts';
 import { apiVersionOf } from '../../api/kinds.ts';
 import { holdPatch } from '../machines/ownership.ts';
-import { hasCondition } from '../pivot/objects.ts';
+import { hasCondition } from '../foreign.ts';
 import { environmentText, hashOf } from './naming.ts';
 
 const DEFAULT_HISTORY = 20;

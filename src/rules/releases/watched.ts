@@ -1,7 +1,7 @@
 // What the bridge keeps of the objects that an Application's keeper depends on.
 import type { KubeObject } from '../../api/kubernetes.ts';
 import { LABEL } from '../../api/releases/names.ts';
-import { dig, listAt, textAt } from '../pivot/objects.ts';
+import { dig, listAt, textAt } from '../foreign.ts';
 
 export interface Part {
   namespace?: string;

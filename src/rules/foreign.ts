@@ -1,6 +1,6 @@
 // Objects of other projects' kinds, of which only the metadata can be relied on.
-import type { KubeObject } from '../../api/kubernetes.ts';
-import { isMapping } from '../../api/mapping.ts';
+import type { KubeObject } from '../api/kubernetes.ts';
+import { isMapping } from '../api/mapping.ts';
 
 export interface Foreign extends KubeObject {
   apiVersion: string;
