@@ -9,14 +9,12 @@ import { addApps, allServing } from '../dist/lab/fleet.js';
 import { CLI, Lab } from '../dist/lab/lab.js';
 import { addClasses } from '../dist/lab/pools.js';
 import { Witness } from '../dist/lab/witness.js';
-import { requestsBetween } from './requests.js';
+import { requestsBetween, writesBetween } from './requests.js';
 
 const [BOOT_SECONDS, DRAIN_SECONDS, SURGE_PERCENT] = [10, 2, 10];
 const IDLE_SECONDS = 45;
 // The development server has one shard, which by default looks for new tasks only 20 times a second.
 const temporalArgs = ['--dynamic-config-value', 'history.transferProcessorMaxPollRPS=1000'];
-const isWrite = ({ verb, objectRef }) =>
-  !['get', 'list', 'watch'].includes(verb) && objectRef?.resource !== 'selfsubjectaccessreviews';
 
 function apply(lab, replicas, machineClass) {
   const labels = { pool: 'bench' };
@@ -65,7 +63,7 @@ export async function benchMachines({ machines = '200' }) {
     const settled = Date.now();
     await apply(lab, replicas, 'new');
     await delay(IDLE_SECONDS * 1000);
-    const idleWrites = requestsBetween(lab, settled, Date.now()).filter(isWrite).length;
+    const idleWrites = writesBetween(lab, settled, Date.now()).length;
     const columns = {
       Machines: replicas,
       Floor: `${floor} s`,

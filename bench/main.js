@@ -1,9 +1,10 @@
-// Usage: npm run bench -- [--job nodes|machines|pivot|releases]... [--machines COUNT]
+// Usage: npm run bench -- [--job nodes|machines|pivot|releases|bindings]... [--machines COUNT] [--bindings COUNT]
 //                         [--workload budgets|bulk]... [--pod-start SECONDS]... [--only theseus|kubectl]
 import { availableParallelism, cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { WHAT_IS_REAL } from '../dist/lab/lab.js';
 import { table } from '../dist/starter/output.js';
+import { benchBindings } from './bindings.js';
 import { CONTENDERS } from './contenders.js';
 import { benchMachines } from './machines.js';
 import { benchNodes } from './nodes.js';
@@ -11,7 +12,13 @@ import { benchPivot } from './pivot.js';
 import { benchReleases } from './releases.js';
 import { WORKLOADS } from './workloads.js';
 
-const JOBS = { nodes: benchNodes, machines: benchMachines, pivot: benchPivot, releases: benchReleases };
+const JOBS = {
+  nodes: benchNodes,
+  machines: benchMachines,
+  pivot: benchPivot,
+  releases: benchReleases,
+  bindings: benchBindings,
+};
 
 const many = (...defaults) => ({ type: 'string', multiple: true, default: defaults });
 const { values } = parseArgs({
@@ -21,6 +28,7 @@ const { values } = parseArgs({
     'pod-start': many('1', '4', '10'),
     only: many(...Object.keys(CONTENDERS)),
     machines: { type: 'string' },
+    bindings: { type: 'string' },
   },
 });
 

@@ -10,3 +10,10 @@ export function requestsBetween({ cluster }, from, to) {
   // A watch is logged when it starts and when it ends.
   return [...new Map(events.map((event) => [event.auditID, event])).values()];
 }
+
+export function writesBetween(lab, from, to) {
+  return requestsBetween(lab, from, to).filter(
+    ({ verb, objectRef }) =>
+      !['get', 'list', 'watch'].includes(verb) && objectRef?.resource !== 'selfsubjectaccessreviews',
+  );
+}

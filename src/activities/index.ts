@@ -1,4 +1,5 @@
 import { bind, type Bound } from './bind.ts';
+import * as bindings from './bindings/index.ts';
 import * as following from './following.ts';
 import { publishKept } from './kept.ts';
 import * as lookup from './lookup.ts';
@@ -12,7 +13,6 @@ import * as writes from './machines/writes.ts';
 import * as closing from './nodes/closing.ts';
 import { evictPods } from './nodes/drain.ts';
 import * as hooks from './nodes/hooks.ts';
-
 import { openRollout } from './nodes/opening.ts';
 import { planRollout } from './nodes/plan.ts';
 import * as queue from './nodes/queue.ts';
@@ -43,6 +43,7 @@ const definitions = {
   ...writes,
   ...pivot,
   ...releases,
+  ...bindings,
   checkApplicable,
   storePassive,
   applyKept,

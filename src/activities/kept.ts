@@ -1,6 +1,16 @@
 // What every keeper does with its own object: claim it, read it, store it and publish its status.
+import { BINDING_FINALIZERS } from '../api/bindings/names.ts';
 import { actorId } from '../api/ids.ts';
-import { isPivot, KEPT_KINDS, type ObjectRef, POOL_KINDS, refOf, refText } from '../api/kinds.ts';
+import {
+  isBinding,
+  isPivot,
+  isPolicy,
+  KEPT_KINDS,
+  type ObjectRef,
+  POOL_KINDS,
+  refOf,
+  refText,
+} from '../api/kinds.ts';
 import { FINALIZER } from '../api/machines/names.ts';
 import type { KeptManifest, KeptObject } from '../api/manifest.ts';
 import { PIVOT_FINALIZER } from '../api/pivot/names.ts';
@@ -62,7 +72,10 @@ export async function ownerOf(
     : undefined;
 }
 
-function finalizerOf(ref: Pick<ObjectRef, 'kind'>): string {
+/** A policy has none, since its bindings outlive it. */
+function finalizerOf(ref: Pick<ObjectRef, 'kind'>): string | undefined {
+  if (isPolicy(ref)) return undefined;
+  if (isBinding(ref)) return BINDING_FINALIZERS[ref.kind];
   if (ref.kind === 'Application') return RELEASE_FINALIZER;
   return isPivot(ref) ? PIVOT_FINALIZER : FINALIZER;
 }
@@ -85,7 +98,8 @@ async function claim(scope: Scope, ref: ObjectRef, found: StoredObject): Promise
     const metadata = { resourceVersion: stored.metadata.resourceVersion };
     stored = await kube.patch(resource, { ...ref, subresource: 'status' }, { metadata, status });
   }
-  const hold = holdPatch(stored, finalizerOf(ref));
+  const finalizer = finalizerOf(ref);
+  const hold = finalizer && holdPatch(stored, finalizer);
   return hold ? kube.patch(resource, ref, hold) : stored;
 }
 
@@ -136,7 +150,7 @@ export function requireUndeleted(ref: ObjectRef, stored: StoredObject | undefine
 
 /** With its finalizer from the start, so that no deletion can slip past the keeper. */
 export async function storeKept({ kube }: Scope, manifest: KeptManifest): Promise<void> {
-  await storeObject(kube, manifest, { finalizers: [finalizerOf(manifest)] });
+  await storeObject(kube, manifest, { finalizers: [finalizerOf(manifest) ?? []].flat() });
 }
 
 export async function publishKept({ kube }: Scope, publication: Publication): Promise<void> {

@@ -15,6 +15,7 @@ import { resourceOf } from './objects.ts';
 
 const CLUSTERS = resourceOf('Cluster') as Resource<unknown> as Resource<StoredMember>;
 const [PROBE_EVERY_MS, PROBE_AGAIN_MS, PROBE_PATIENCE_MS] = [5000, 1000, 5000];
+const ANSWER_PATIENCE_MS = 2500;
 
 /** Starts a watch on one member, and returns how to stop it. */
 type Watch = (kube: KubeClient, member: string) => () => void;
@@ -62,7 +63,7 @@ class Member {
 }
 
 export class Members {
-  /** `change`: a member has come, gone, changed its spec or its credentials, or changed in health. */
+  /** `change`: a member has come, gone, changed its spec, its metadata or its credentials, or changed in health. */
   readonly events = new EventEmitter<{ change: [name: string] }>().setMaxListeners(0);
   private readonly clusters: Informer<StoredMember, StoredMember>;
   private readonly secrets: Informer<MemberSecret, NonNullable<typeof SECRETS.type>>;
@@ -91,6 +92,24 @@ export class Members {
     const { kube, problem } = this.members.get(name) ?? { problem: 'is not registered' };
     if (kube && !problem) return kube.until(signal);
     throw new Trouble({ object: `cluster/${name}`, reason: 'ClusterUnreachable', message: problem ?? '' });
+  }
+
+  /** Why a registered member is out of service. Call `list` first. */
+  problemOf(name: string): string | undefined {
+    return this.members.get(name)?.problem;
+  }
+
+  /** For reads. A member that has just fallen silent must not hold up the others until its probe notices. */
+  async ask<T>(name: string, signal: AbortSignal, read: (kube: KubeClient) => Promise<T>): Promise<T> {
+    const answered = new AbortController();
+    const silence = delay(ANSWER_PATIENCE_MS, undefined, { signal: answered.signal }).then(() => {
+      throw new Trouble({
+        object: `cluster/${name}`,
+        reason: 'ClusterUnreachable',
+        message: 'is slow to answer',
+      });
+    });
+    return Promise.race([this.reach(name, signal).then(read), silence]).finally(() => answered.abort());
   }
 
   /** One watch on every member, now and later, through any change of credentials. Returns how to stop. */
@@ -124,6 +143,12 @@ export class Members {
         this.refresh(name),
       );
     for (const informer of [this.clusters, this.secrets]) informer.subscribe(refreshAll);
+    const marksOf = ({ metadata }: StoredMember): string =>
+      JSON.stringify([metadata.labels, metadata.annotations]);
+    this.clusters.subscribe(({ before, after }) => {
+      if (before && after && marksOf(before) !== marksOf(after))
+        this.events.emit('change', after.metadata.name);
+    });
   }
 
   private refresh(name: string): void {

@@ -6,7 +6,17 @@ import { CONFIG_MAPS, NAMESPACES, type Resource } from '../kube/resources.ts';
 /** Fixed, since every installation that serves a cluster has to find the same gate. */
 export const SYSTEM_NAMESPACE = 'theseus-system';
 
-/** Creates an object in our namespace, and the namespace if that is missing. */
+/** Makes the namespace, labelled as ours, if `create` finds it missing. */
+export async function inNamespace<T>(kube: KubeClient, name: string, create: () => Promise<T>): Promise<T> {
+  try {
+    return await create();
+  } catch (error) {
+    if (!hasStatus(error, 404)) throw error;
+    await unless(kube.create(NAMESPACES, {}, { metadata: { name, labels: MANAGED_BY } }), 409);
+    return create();
+  }
+}
+
 export async function createOurs(
   kube: KubeClient,
   resource: Resource<unknown>,
@@ -14,18 +24,9 @@ export async function createOurs(
   body: object,
 ): Promise<void> {
   const metadata = { name, labels: { ...MANAGED_BY, ...labels } };
-  const create = (): Promise<unknown> =>
-    kube.create(resource, { namespace: SYSTEM_NAMESPACE }, { metadata, ...body });
-  try {
-    await create();
-  } catch (error) {
-    if (!hasStatus(error, 404)) throw error;
-    await unless(
-      kube.create(NAMESPACES, {}, { metadata: { name: SYSTEM_NAMESPACE, labels: MANAGED_BY } }),
-      409,
-    );
-    await create();
-  }
+  await inNamespace(kube, SYSTEM_NAMESPACE, () =>
+    kube.create(resource, { namespace: SYSTEM_NAMESPACE }, { metadata, ...body }),
+  );
 }
 
 export function createConfigMap(kube: KubeClient, name: string, data: object, labels = {}): Promise<void> {

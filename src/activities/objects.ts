@@ -7,7 +7,7 @@ import { ANNOTATION } from '../api/machines/names.ts';
 import type { ManagedObject, Manifest } from '../api/manifest.ts';
 import { KEEP_ANNOTATION, type Named, OVERRIDE_ANNOTATION } from '../api/metadata.ts';
 import { ANNOTATION as PIVOT_ANNOTATION } from '../api/pivot/names.ts';
-import { type Notice, timestampOf } from '../api/status.ts';
+import { type Involved, type Notice, timestampOf } from '../api/status.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { hasStatus, retryOnConflict, unless } from '../kube/errors.ts';
 import { EVENTS, type Resource } from '../kube/resources.ts';
@@ -27,8 +27,8 @@ const SET_BY_HAND = [
   PIVOT_ANNOTATION.approveCommit,
 ];
 
-/** Fields of a spec that an autoscaler or a provider fills in. A manifest without one leaves it as it is. */
-const SET_BY_OTHERS = ['replicas', 'providerID'];
+/** Fields of a spec that an autoscaler, a provider, a policy or a dependant fills in. A manifest without one leaves it as it is. */
+const SET_BY_OTHERS = ['replicas', 'providerID', 'clusters', 'requiredBy'];
 
 export function resourceOf(kind: Kind): Resource<StoredObject> {
   const { group, version, plural } = KINDS[kind];
@@ -113,24 +113,33 @@ export function storeObject(
 }
 
 /** Events are for people to read, so one that cannot be written holds nothing up. */
-export async function emitEvents(
+export async function emitAbout(
   kube: KubeClient,
-  kind: Kind,
-  { metadata: { namespace, name, uid } }: { metadata: Pick<ObjectMeta, 'namespace' | 'name' | 'uid'> },
+  involvedObject: Involved,
   notices: Notice[],
 ): Promise<void> {
+  const { namespace, name, uid } = involvedObject;
   const now = timestampOf(Date.now());
   for (const { key, ...event } of notices) {
     const body = {
       ...event,
       metadata: { name: derivedName(name, `${uid} ${event.reason} ${key}`) },
-      involvedObject: { apiVersion: apiVersionOf(kind), kind, namespace, name, uid },
+      involvedObject,
       source: { component: 'theseus' },
       ...{ count: 1, firstTimestamp: now, lastTimestamp: now },
     };
     // Events about cluster-scoped objects live in `default`.
     await kube.create(EVENTS, { namespace: namespace ?? 'default' }, body).catch(() => undefined);
   }
+}
+
+export function emitEvents(
+  kube: KubeClient,
+  kind: Kind,
+  { metadata: { namespace, name, uid } }: { metadata: Pick<ObjectMeta, 'namespace' | 'name' | 'uid'> },
+  notices: Notice[],
+): Promise<void> {
+  return emitAbout(kube, { apiVersion: apiVersionOf(kind), kind, namespace, name, uid }, notices);
 }
 
 export interface Publication {

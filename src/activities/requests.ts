@@ -1,10 +1,11 @@
 // What `apply` and `delete` need from the cluster, whatever the kind.
 import { actorId } from '../api/ids.ts';
-import { isKept, isPivot, type ObjectRef, refOf } from '../api/kinds.ts';
+import { isBinding, isKept, isPivot, isPolicy, type ObjectRef, refOf } from '../api/kinds.ts';
 import type { KeptManifest, Manifest, PassiveObject } from '../api/manifest.ts';
 import { type Deletion, SIGNAL } from '../api/messages.ts';
 import type { Named } from '../api/metadata.ts';
 import { wakeKeeper } from './actors.ts';
+import { checkSpread } from './bindings/plan.ts';
 import { ownerOf, requireKeepable, storeKept } from './kept.ts';
 import { checkClass, checkPool } from './machines/requests.ts';
 import { courseOf } from './nodes/opening.ts';
@@ -22,6 +23,7 @@ export async function checkApplicable(
     return requireOurs(scope, manifest.kind);
   if (manifest.kind === 'MachineClass') return checkClass(scope, manifest);
   if (manifest.kind === 'Application') return checkApplication(scope, manifest);
+  if (isBinding(manifest) || isPolicy(manifest)) return void (await checkSpread(scope, manifest));
   if (isPivot(manifest)) return checkMover(scope, manifest);
   if (isKept(manifest)) return checkPool(scope, manifest);
   const rollout = refOf(manifest);

@@ -1,5 +1,7 @@
 import type { Client } from '@temporalio/client';
+import type { StoredBinding } from '../api/bindings/binding.ts';
 import type { Hub, Installation } from '../api/ids.ts';
+import type { BindingKind } from '../api/kinds.ts';
 import type { StoredMachine } from '../api/machines/machine.ts';
 import type { Wait } from '../api/status.ts';
 import type { KubeClient } from '../kube/client.ts';
@@ -25,6 +27,10 @@ export interface Services {
   waiting: Set<AbortSignal>;
   /** The blocks that apply in a namespace, as the bridge has them while its watch is in order. */
   watchedBlocks?: (namespace: string) => Block[] | undefined;
+  /** The same for bindings. Their status is cut down to what a policy reads. */
+  watchedBindings?: (kind: BindingKind, namespace?: string) => StoredBinding[] | undefined;
+  /** It is the worker of `--local`. */
+  isLocalWorker: boolean;
   members: Members;
   releases: {
     charts: Charts;

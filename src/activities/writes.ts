@@ -9,7 +9,7 @@ import { refusal, Trouble } from './failures.ts';
 const PARALLEL_WRITES = 16;
 
 /** The API server will not take the write as it is. */
-class Denial extends Trouble {}
+export class Denial extends Trouble {}
 
 function isDenial(error: unknown): boolean {
   return hasStatus(error, 400, 403, 413, 422) && !error.lacksPermission;

@@ -1,5 +1,8 @@
 // CRDs and JSON Schemas, generated from the zod schemas.
 import { z } from 'zod';
+import { bindingSpecSchema, bindingStatusSchema } from './bindings/binding.ts';
+import { policySpecSchema, policyStatusSchema } from './bindings/policy.ts';
+import { workSpecSchema, workStatusSchema } from './bindings/work.ts';
 import { blockSpecSchema, blockStatusSchema } from './blocks.ts';
 import {
   type AppliedKind,
@@ -10,6 +13,7 @@ import {
   MACHINE_KINDS,
   PIVOT_KINDS,
   RELEASE_KINDS,
+  SPREAD_KINDS,
 } from './kinds.ts';
 import { classShape } from './machines/class.ts';
 import { machineSpecSchema, machineStatusSchema } from './machines/machine.ts';
@@ -65,6 +69,30 @@ interface Definition {
   validations?: { rule: string; message: string }[];
   columns: Column[];
 }
+
+const BINDING: Definition = {
+  body: { spec: bindingSpecSchema },
+  status: bindingStatusSchema,
+  validations: [
+    {
+      rule: 'self.spec.resource.kind == oldSelf.spec.resource.kind && self.spec.resource.name == oldSelf.spec.resource.name',
+      message: 'spec.resource cannot change to another object. Make another binding',
+    },
+  ],
+  columns: [...['Scheduled', 'FullyApplied', 'Healthy'].map(condition), AGE, WAITING],
+};
+
+const POLICY: Definition = {
+  body: { spec: policySpecSchema },
+  status: policyStatusSchema,
+  columns: [
+    ['Bindings', 'integer', '.status.bindingsCount'],
+    ['Healthy', 'integer', '.status.healthyCount'],
+    PHASE,
+    AGE,
+    WAITING,
+  ],
+};
 
 const DEFINITIONS: Record<Kind, Definition> = {
   NodeRollout: {
@@ -197,6 +225,20 @@ const DEFINITIONS: Record<Kind, Definition> = {
     status: memberStatusSchema,
     columns: [['Region', 'string', '.spec.region'], ['In service', 'boolean', '.status.inService'], AGE],
   },
+  ResourceBinding: BINDING,
+  ClusterResourceBinding: BINDING,
+  Work: {
+    body: { spec: workSpecSchema },
+    status: workStatusSchema,
+    columns: [
+      ['Kind', 'string', '.spec.workload.manifests[0].kind'],
+      condition('Applied'),
+      ['Healthy', 'boolean', '.status.healthy'],
+      AGE,
+    ],
+  },
+  PropagationPolicy: POLICY,
+  ClusterPropagationPolicy: POLICY,
 };
 
 export function statusFieldsOf(kind: Kind): string[] {
@@ -209,6 +251,7 @@ export const JOB_KINDS = new Map<string, Kind[]>([
   ['machines', [...MACHINE_KINDS, 'RolloutBlock']],
   ['pivot', [...PIVOT_KINDS, 'RolloutBlock']],
   ['releases', [...RELEASE_KINDS, 'RolloutBlock']],
+  ['bindings', [...SPREAD_KINDS, 'RolloutBlock']],
 ]);
 
 /**

@@ -11,6 +11,9 @@ const GARDENER = { group: 'machine.sapcloud.io', version: 'v1alpha1', namespaced
 
 const SHIPPER = { group: 'shipper.booking.com', version: 'v1alpha1', namespaced: true } as const;
 
+const WORK = { group: 'work.karmada.io', version: 'v1alpha2', namespaced: true } as const;
+const POLICY = { group: 'policy.karmada.io', version: 'v1alpha1', namespaced: true } as const;
+
 export const KINDS = {
   NodeRollout: { ...NAVARCHOS, plural: 'noderollouts', shortNames: ['nroll', 'nrolls', 'nr', 'nrs'] },
   NodeReplacement: { ...NAVARCHOS, plural: 'nodereplacements', shortNames: ['nrep', 'nreps', 'nrp', 'nrps'] },
@@ -39,6 +42,22 @@ export const KINDS = {
   CapacityTarget: { ...SHIPPER, plural: 'capacitytargets', shortNames: ['ct'] },
   TrafficTarget: { ...SHIPPER, plural: 'traffictargets', shortNames: ['tt'] },
   Cluster: { ...SHIPPER, plural: 'clusters', shortNames: [], namespaced: false },
+  // Karmada calls it `rb`, as Shipper does a RolloutBlock.
+  ResourceBinding: { ...WORK, plural: 'resourcebindings', shortNames: [] },
+  ClusterResourceBinding: {
+    ...WORK,
+    plural: 'clusterresourcebindings',
+    shortNames: ['crb'],
+    namespaced: false,
+  },
+  Work: { ...WORK, version: 'v1alpha1', plural: 'works', shortNames: ['wk'] },
+  PropagationPolicy: { ...POLICY, plural: 'propagationpolicies', shortNames: ['pp'] },
+  ClusterPropagationPolicy: {
+    ...POLICY,
+    plural: 'clusterpropagationpolicies',
+    shortNames: ['cpp'],
+    namespaced: false,
+  },
 } as const satisfies Record<string, KindInfo>;
 
 export type Kind = keyof typeof KINDS;
@@ -51,20 +70,36 @@ export type PoolKind = (typeof POOL_KINDS)[number];
 export const PIVOT_KINDS = ['ClusterDef', 'ClusterMove'] as const;
 export type PivotKind = (typeof PIVOT_KINDS)[number];
 
+export const BINDING_KINDS = ['ResourceBinding', 'ClusterResourceBinding'] as const;
+export type BindingKind = (typeof BINDING_KINDS)[number];
+
+export const POLICY_KINDS = ['PropagationPolicy', 'ClusterPropagationPolicy'] as const;
+export type PolicyKind = (typeof POLICY_KINDS)[number];
+
 /** The actor of one of these that has no owner is a keeper. Only a ClusterMove's ends before its object does. */
-export const KEPT_KINDS = [...POOL_KINDS, ...PIVOT_KINDS, 'Application'] as const;
+export const KEPT_KINDS = [
+  ...POOL_KINDS,
+  ...PIVOT_KINDS,
+  'Application',
+  ...BINDING_KINDS,
+  ...POLICY_KINDS,
+] as const;
 export type KeptKind = (typeof KEPT_KINDS)[number];
 
 /** These have no progress of their own: they are stored, and other kinds read them. */
 const PASSIVE_KINDS = ['RolloutBlock', 'MachineClass', 'Cluster'] as const;
 export type PassiveKind = (typeof PASSIVE_KINDS)[number];
 
+export const RELEASE_PARTS = ['Release', 'InstallationTarget', 'CapacityTarget', 'TrafficTarget'] as const;
+export type ReleasePart = (typeof RELEASE_PARTS)[number];
+
 /** A keeper makes these. They are never applied, and have no workflow. */
-export const OWNED_KINDS = ['Release', 'InstallationTarget', 'CapacityTarget', 'TrafficTarget'] as const;
+const OWNED_KINDS = [...RELEASE_PARTS, 'Work'] as const;
 export type OwnedKind = (typeof OWNED_KINDS)[number];
 export type AppliedKind = Exclude<Kind, OwnedKind>;
 
-export const RELEASE_KINDS = ['Application', ...OWNED_KINDS, 'Cluster'] as const;
+export const RELEASE_KINDS = ['Application', ...RELEASE_PARTS, 'Cluster'] as const;
+export const SPREAD_KINDS = [...BINDING_KINDS, ...POLICY_KINDS, 'Work', 'Cluster'] as const;
 export const MACHINE_KINDS = [...POOL_KINDS, 'MachineClass'] as const;
 
 export function isKept<T extends { kind: Kind }>(object: T): object is T & { kind: KeptKind } {
@@ -73,6 +108,19 @@ export function isKept<T extends { kind: Kind }>(object: T): object is T & { kin
 
 export function isPivot<T extends { kind: Kind }>(object: T): object is T & { kind: PivotKind } {
   return PIVOT_KINDS.some((kind) => kind === object.kind);
+}
+
+export function isBinding<T extends { kind: Kind }>(object: T): object is T & { kind: BindingKind } {
+  return BINDING_KINDS.some((kind) => kind === object.kind);
+}
+
+export function isPolicy<T extends { kind: Kind }>(object: T): object is T & { kind: PolicyKind } {
+  return POLICY_KINDS.some((kind) => kind === object.kind);
+}
+
+/** As `an Application`. */
+export function makerOf(kind: OwnedKind): string {
+  return kind === 'Work' ? 'a binding' : 'an Application';
 }
 
 export function isOwned<T extends { kind: Kind }>(object: T): object is T & { kind: OwnedKind } {

@@ -1,4 +1,7 @@
 import type { z } from 'zod';
+import { type Binding, bindingSchema, clusterBindingSchema } from './bindings/binding.ts';
+import { clusterPolicySchema, type Policy, policySchema } from './bindings/policy.ts';
+import type { Work } from './bindings/work.ts';
 import { blockSchema, type RolloutBlock } from './blocks.ts';
 import { suggest } from './fields.ts';
 import {
@@ -8,6 +11,7 @@ import {
   type KeptKind,
   KIND_NAMES,
   KINDS,
+  makerOf,
   type PivotKind,
   type PoolKind,
 } from './kinds.ts';
@@ -37,6 +41,10 @@ export const SCHEMAS = {
   ClusterMove: moveSchema,
   Application: applicationSchema,
   Cluster: memberSchema,
+  ResourceBinding: bindingSchema,
+  ClusterResourceBinding: clusterBindingSchema,
+  PropagationPolicy: policySchema,
+  ClusterPropagationPolicy: clusterPolicySchema,
 } satisfies Record<AppliedKind, z.ZodType>;
 
 export type Manifest<K extends AppliedKind = AppliedKind> = z.infer<(typeof SCHEMAS)[K]>;
@@ -48,10 +56,10 @@ export type PivotManifest = Named<Manifest<PivotKind>>;
 export type PoolObject = MachineDeployment | MachineSet | Machine;
 export type PivotObject = ClusterDef | ClusterMove;
 /** For these, the phase of the work says how the latest change stands. */
-export type KeptObject = PoolObject | PivotObject | Application;
+export type KeptObject = PoolObject | PivotObject | Application | Binding | Policy;
 export type ManagedObject = DrivenObject | KeptObject;
 export type PassiveObject = RolloutBlock | MachineClass | MemberCluster;
-export type ShownObject = ManagedObject | PassiveObject | OwnedObject;
+export type ShownObject = ManagedObject | PassiveObject | OwnedObject | Work;
 
 /** A manifest travels in every run's first event, where Temporal warns at 512 KiB. */
 export const LARGEST_MANIFEST_BYTES = 256 * 1024;
@@ -71,7 +79,7 @@ function identify({ apiVersion, kind }: Record<string, unknown>): Checked<Applie
     if (apiVersion !== apiVersionOf(known))
       return refuse('apiVersion', `must be ${apiVersionOf(known)} for a ${known}`);
     return isOwned(ref)
-      ? refuse('kind', `${known} is made by an Application. Apply that instead`)
+      ? refuse('kind', `${known} is made by ${makerOf(ref.kind)}. Apply that instead`)
       : { value: known as AppliedKind };
   }
   const isOurGroup = KIND_NAMES.some(

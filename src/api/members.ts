@@ -1,10 +1,11 @@
 // A member cluster, for releases and bindings alike.
 import { z } from 'zod';
+import { ANNOTATION } from './bindings/names.ts';
 import { count, fields } from './fields.ts';
 import { apiVersionOf } from './kinds.ts';
 import type { KubeObject } from './kubernetes.ts';
 import type { Named } from './metadata.ts';
-import { clusterMetadata } from './metadata-schema.ts';
+import { BOOLEAN, clusterMetadata } from './metadata-schema.ts';
 
 /** Each Cluster has a Secret of its own name here. */
 export const MEMBERS_NAMESPACE = 'shipper-system';
@@ -15,7 +16,7 @@ export const memberSpecSchema = fields({
   region: z.string().min(1, 'must not be empty'),
   capabilities: z.array(z.string()).nullish(),
   scheduler: fields({
-    unschedulable: z.boolean().optional().describe('Keep new Releases away.'),
+    unschedulable: z.boolean().optional().describe('Keep new Releases and bindings away.'),
     weight: count.optional().describe('How much it is preferred. The default is 100.'),
     identity: z
       .string()
@@ -27,7 +28,7 @@ export const memberSpecSchema = fields({
 export const memberSchema = fields({
   apiVersion: z.literal(apiVersionOf('Cluster')),
   kind: z.literal('Cluster'),
-  metadata: clusterMetadata(),
+  metadata: clusterMetadata({ [ANNOTATION.drain]: BOOLEAN }),
   spec: memberSpecSchema,
 });
 

@@ -4,6 +4,7 @@ export const MANAGED_BY = { 'app.kubernetes.io/managed-by': 'theseus' } as const
 export const PACE_ANNOTATION = 'theseus.dev/pace-evictions';
 export const POOL_ANNOTATION = 'theseus.dev/pool-label';
 export const KEEP_ANNOTATION = 'theseus.dev/keep';
+export const WAVES_ANNOTATION = 'theseus.dev/waves';
 export const OVERRIDE_ANNOTATION = 'shipper.booking.com/rollout-block.override';
 /** On a NodeReplacement that a rollout made: that rollout, as `noderollout/kernel`. */
 export const ROLLOUT_ANNOTATION = 'theseus.dev/rollout';
@@ -21,10 +22,12 @@ export interface Metadata {
 
 export type Named<T extends { metadata: Metadata }> = T & { metadata: { name: string } };
 
-/** Five characters of the API server's alphabet, which cannot spell words. `random` gives 0 up to 1. */
+/** The API server's, which cannot spell words. */
+export const NAME_ALPHABET = 'bcdfghjklmnpqrstvwxz2456789';
+
+/** `random` gives 0 up to 1. */
 export function nameSuffix(random: () => number = Math.random): string {
-  const alphabet = 'bcdfghjklmnpqrstvwxz2456789';
-  return Array.from({ length: 5 }, () => alphabet.charAt(random() * alphabet.length)).join('');
+  return Array.from({ length: 5 }, () => NAME_ALPHABET.charAt(random() * NAME_ALPHABET.length)).join('');
 }
 
 /** Resolves `generateName`. */

@@ -123,6 +123,12 @@ export interface PlannedRelease {
   changesCount: number;
 }
 
+/** `now` and `then` are in replicas, or true for a copy without a count. Each is absent where there is no copy. */
+export interface PlannedBinding {
+  template: string;
+  clusters: { name: string; now?: number | true; then?: number | true }[];
+}
+
 export interface Plan {
   /** As `noderollout/kernel`. */
   object: string;
@@ -146,6 +152,8 @@ export interface Plan {
   objects?: PlannedObject[];
   objectsCount?: number;
   release?: PlannedRelease;
+  bindings?: PlannedBinding[];
+  bindingsCount?: number;
 }
 
 export function emptyPlan(object: string, course: Plan['course'], message: string): Plan {

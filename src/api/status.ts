@@ -24,6 +24,7 @@ export const WAIT_REASONS = [
   'ClassUnusable',
   'InputMissing',
   'NameTaken',
+  'Unschedulable',
   'InstallFailed',
   'DeploymentStuck',
   'PodsNotInEndpoints',
@@ -66,6 +67,9 @@ export const WAIT_REASONS = [
   'Provisioning',
   'Moving',
   'Soaking',
+  'DependencyPending',
+  'EarlierWave',
+  'StillRequired',
   'TrafficShifting',
   'AwaitingReplacement',
   'MachineJoining',
@@ -83,6 +87,8 @@ export const ROUTINE_WAITS: readonly WaitReason[] = [
   'Pausing',
   'CleaningUp',
   'TrafficShifting',
+  'DependencyPending',
+  'EarlierWave',
   'AwaitingReplacement',
   'Provisioning',
   'Moving',
@@ -119,6 +125,15 @@ export interface Notice {
   message: string;
   /** The same for the same occurrence, so that telling it twice makes one Event. */
   key: string;
+}
+
+/** What an Event is about. */
+export interface Involved {
+  apiVersion: string;
+  kind: string;
+  namespace?: string;
+  name: string;
+  uid?: string;
 }
 
 export type NamedReason = z.infer<typeof namedReasonSchema>;

@@ -20,6 +20,8 @@ export interface ControlPlaneOptions {
   programs: Record<ControlPlaneProgram, string>;
   /** Log each request of the user `admin` to `auditLog`, one JSON object a line. */
   audit?: boolean;
+  /** As in a hub that only holds templates, nothing makes pods or writes a workload's status. */
+  withoutWorkloads?: boolean;
 }
 
 /** Collecting garbage less often trades memory for the few cores that the whole lab shares. */
@@ -72,6 +74,9 @@ export class ControlPlane {
       ...[`--kubeconfig=${labConfig}`, ...CLIENT_FLAGS],
       // Simulated kubelets send no heartbeats; they report a node as down when told to.
       '--node-monitor-grace-period=8760h',
+      ...(this.options.withoutWorkloads
+        ? ['--controllers=*,-deployment,-replicaset,-statefulset,-daemonset,-job,-cronjob']
+        : []),
       `--flex-volume-plugin-dir=${this.file('flexvolume')}`,
     ]);
     // No pod is admitted before its namespace has this account.

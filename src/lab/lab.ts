@@ -21,6 +21,7 @@ export const CLI = fileURLToPath(new URL('../../dist/starter/main.js', import.me
 
 export interface LabOptions extends Partial<Delays> {
   audit?: boolean;
+  withoutWorkloads?: boolean;
   searchAttributes?: boolean;
   /** Further arguments for `temporal server start-dev`. */
   temporalArgs?: string[];
@@ -28,7 +29,7 @@ export interface LabOptions extends Partial<Delays> {
   signal?: AbortSignal;
 }
 
-type ClusterOptions = Pick<LabOptions, 'audit' | 'signal'>;
+type ClusterOptions = Pick<LabOptions, 'audit' | 'signal' | 'withoutWorkloads'>;
 
 /** A private Kubernetes control plane and Temporal server. It touches nothing outside its own folder. */
 export class Lab {
@@ -46,7 +47,7 @@ export class Lab {
     const programs = await findPrograms([...CONTROL_PLANE_PROGRAMS, 'temporal']);
     const lab = new Lab(await mkdtemp(join(tmpdir(), 'theseus-lab-')));
     const { folder } = lab;
-    const { audit, signal, podStartMs = 1000, podStopMs = 500 } = options;
+    const { signal, podStartMs = 1000, podStopMs = 500 } = options;
     try {
       const attributes = options.searchAttributes ? Object.values(SEARCH_ATTRIBUTES) : [];
       const extraArgs = [
@@ -62,7 +63,7 @@ export class Lab {
       lab.temporalAddress = `${LOOPBACK}:${port}`;
       lab.uiAddress = `http://${LOOPBACK}:${uiPort}`;
 
-      lab.cluster = await lab.startCluster(folder, { audit, signal });
+      lab.cluster = await lab.startCluster(folder, options);
 
       lab.kubelets = lab.own(new SimulatedKubelets(lab.kube, { podStartMs, podStopMs }));
       await lab.kubelets.start();
@@ -127,8 +128,16 @@ export class Lab {
     await rm(this.folder, { recursive: true, force: true, maxRetries: 3 });
   }
 
-  private async startCluster(folder: string, { audit, signal }: ClusterOptions): Promise<ControlPlane> {
-    const cluster = new ControlPlane({ folder, programs: await findPrograms(CONTROL_PLANE_PROGRAMS), audit });
+  private async startCluster(
+    folder: string,
+    { audit, signal, withoutWorkloads }: ClusterOptions,
+  ): Promise<ControlPlane> {
+    const cluster = new ControlPlane({
+      folder,
+      programs: await findPrograms(CONTROL_PLANE_PROGRAMS),
+      audit,
+      withoutWorkloads,
+    });
     await this.own(cluster).start(signal);
     return cluster;
   }

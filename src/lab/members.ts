@@ -16,8 +16,13 @@ export interface LabMember {
 }
 
 /** A real control plane with one simulated node, registered in the lab's own cluster. That needs the CRD. */
-export async function addMember(lab: Lab, name: string, region: string): Promise<LabMember> {
-  const cluster = await lab.addCluster();
+export async function addMember(
+  lab: Lab,
+  name: string,
+  region: string,
+  { audit = false } = {},
+): Promise<LabMember> {
+  const cluster = await lab.addCluster({ audit });
   const kubelets = lab.own(new SimulatedKubelets(cluster.kube, lab.kubelets.delays));
   await kubelets.start();
   await cluster.kube.create(NODES, {}, { metadata: { name: 'node' } });

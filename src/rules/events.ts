@@ -1,12 +1,16 @@
+import type { Announcement, Announcing } from '../api/bindings/coordination.ts';
+import { isPolicy } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import {
   type Condition,
+  type Involved,
   isFinal,
   type Notice,
   ROUTINE_WAITS,
   type WaitingFor,
   type WaitReason,
 } from '../api/status.ts';
+import type { Foreign } from './foreign.ts';
 import { workPhase } from './status.ts';
 import { progressText } from './summary.ts';
 import { shorten } from './text.ts';
@@ -16,6 +20,7 @@ const WARNINGS: WaitReason[] = [
   'StepFailed',
   'InputMissing',
   'NameTaken',
+  'Unschedulable',
   'InstallFailed',
   'DeploymentStuck',
   'PodsNotInEndpoints',
@@ -37,16 +42,28 @@ const WARNINGS: WaitReason[] = [
 
 /** A Machine's conditions are its node's. */
 function conditionsOf(object: ManagedObject): Condition[] {
-  if (object.kind === 'Machine') return [];
+  if (object.kind === 'Machine' || isPolicy(object)) return [];
   return (object.kind === 'MachineSet' ? object.status.machineSetCondition : object.status.conditions) ?? [];
 }
 
-function notice(isWarning: boolean, reason: string, text: string, key = ''): Notice {
+export function notice(isWarning: boolean, reason: string, text: string, key = ''): Notice {
   return {
     type: isWarning ? 'Warning' : 'Normal',
     reason,
     message: shorten(text, 1000),
     key: `${reason} ${key}`,
+  };
+}
+
+export function involved({ apiVersion, kind, metadata: { namespace, name, uid } }: Foreign): Involved {
+  return { apiVersion, kind, namespace, name, uid };
+}
+
+/** So that a keeper at rest sends nothing. */
+export function unheard(all: Announcement[], told: string[]): Announcing {
+  return {
+    announcements: all.filter(({ key }) => !told.includes(key)),
+    told: [...new Set(all.map(({ key }) => key))],
   };
 }
 

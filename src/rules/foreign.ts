@@ -22,6 +22,11 @@ export function textAt(value: unknown, path: string): string | undefined {
   return typeof found === 'string' && found !== '' ? found : undefined;
 }
 
+export function numberAt(value: unknown, path: string): number | undefined {
+  const found = dig(value, path);
+  return typeof found === 'number' ? found : undefined;
+}
+
 export function isObject(value: unknown): value is Foreign {
   return ['apiVersion', 'kind', 'metadata.name'].every((path) => textAt(value, path));
 }

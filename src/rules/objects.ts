@@ -158,6 +158,6 @@ export function foreignDriver(
   const { driver = ours } = status ?? {};
   if (driver?.installationId === ours?.installationId && driver?.workflowId === ours?.workflowId)
     return undefined;
-  const release = `kubectl patch ${crdName(ref.kind)} ${ref.name} -n ${ref.namespace} --subresource=status --type=merge -p '{"status":{"driver":null}}'`;
+  const release = `kubectl patch ${crdName(ref.kind)} ${ref.name}${ref.namespace ? ` -n ${ref.namespace}` : ''} --subresource=status --type=merge -p '{"status":{"driver":null}}'`;
   return `${refText(ref)} is driven by the workflow ${driver?.workflowId} of ${driver?.installation}. Apply it there. If that installation is gone for good, run: ${release}`;
 }

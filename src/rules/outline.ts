@@ -1,7 +1,8 @@
 // What summaries, the Temporal UI and the CLI show of an object, whatever its kind.
-import { isKept, isPivot } from '../api/kinds.ts';
+import { isBinding, isKept, isPivot, isPolicy } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import type { NamedReason } from '../api/status.ts';
+import { bindingOutline, policyOutline } from './bindings/outline.ts';
 import { machineOutline } from './machines/outline.ts';
 import { nodeOutline } from './nodes/outline.ts';
 import { pivotOutline } from './pivot/outline.ts';
@@ -22,6 +23,8 @@ export interface Outline {
 
 export function outlineOf(object: ManagedObject): Outline {
   if (object.kind === 'Application') return applicationOutline(object);
+  if (isBinding(object)) return bindingOutline(object);
+  if (isPolicy(object)) return policyOutline(object);
   if (isPivot(object)) return pivotOutline(object);
   return isKept(object) ? machineOutline(object) : nodeOutline(object);
 }

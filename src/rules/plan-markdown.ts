@@ -3,6 +3,7 @@ import type { Finding, Plan, PlannedNode } from '../api/plan.ts';
 import { markdownText } from './markdown.ts';
 import { inTurns } from './plan-findings.ts';
 import {
+  bindingLines,
   moreLines,
   nodesText,
   nodeTitle,
@@ -61,11 +62,14 @@ function orderTable(plan: Plan, most: number): string[] {
 
 /** Indented, since no text can end such a block as it could a fenced one. */
 function objectsBlock(plan: Plan, most: number): string[] {
-  const { release, objects, objectsCount } = plan;
-  if (!release && !objectsCount) return [];
+  const { release, objects, objectsCount, bindings } = plan;
+  if (!release && !objectsCount && !bindings?.length) return [];
   const lines = release
     ? releaseLines({ ...release, changes: release.changes.slice(0, most) }).map((line) => `  ${line}`)
-    : treeLines({ ...plan, objects: objects?.slice(0, most) });
+    : [
+        ...treeLines({ ...plan, objects: objects?.slice(0, most) }),
+        ...bindingLines({ ...plan, bindings: bindings?.slice(0, most) }),
+      ];
   return [
     '<details><summary>Objects</summary>',
     '',

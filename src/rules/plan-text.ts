@@ -100,6 +100,17 @@ export function releaseLines({ waves, steps, incumbent, changes, changesCount }:
   ];
 }
 
+export function bindingLines({ bindings = [], bindingsCount = 0 }: Plan): string[] {
+  const amount = (copy?: number | true): string => (copy === true ? 'a copy' : `${copy ?? 'none'}`);
+  const lines = bindings.flatMap(({ template, clusters }) => [
+    `  ${template}`,
+    ...clusters.map(
+      ({ name, now, then }) => `    ${name}: ${amount(now)}${now === then ? '' : ` -> ${amount(then)}`}`,
+    ),
+  ]);
+  return [...lines, ...moreLines(bindings.length, bindingsCount, '  ')];
+}
+
 /** Blockers come last, where a terminal leaves them in view. */
 export function planLines(plans: Plan[]): string[] {
   const lines = plans.flatMap((plan) => [
@@ -108,6 +119,7 @@ export function planLines(plans: Plan[]): string[] {
     ...orderLines(plan),
     ...(plan.release ? ['', ...releaseLines(plan.release)] : []),
     ...(plan.objectsCount ? ['', 'Objects:', ...treeLines(plan)] : []),
+    ...(plan.bindingsCount ? ['', 'Clusters:', ...bindingLines(plan)] : []),
     ...findingLines('Warnings', plan.warnings, plan.warningsCount),
     ...findingLines('Blockers', plan.blockers, plan.blockersCount),
   ]);

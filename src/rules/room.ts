@@ -36,10 +36,10 @@ export function quantity(text: string, scale = 0): number {
   return Math.ceil(shifted * 1024 ** (binary ? 'KMGTPE'.indexOf(binary) + 1 : 0));
 }
 
-function resourcesOf(quantities: Record<string, string> = {}): Resources {
+export function resourcesOf(quantities: Record<string, string | number> = {}): Resources {
   const resources: Resources = {};
   for (const [name, text] of Object.entries(quantities))
-    resources[name] = quantity(text, name === 'cpu' ? 3 : 0);
+    resources[name] = quantity(`${text}`, name === 'cpu' ? 3 : 0);
   return resources;
 }
 

@@ -14,6 +14,7 @@ function filledStatus(kind: Kind, object: StoredObject): object | undefined {
     case 'InstallationTarget':
     case 'CapacityTarget':
     case 'TrafficTarget':
+    case 'Work':
       return status;
     case 'NodeRollout':
     case 'NodeReplacement':
@@ -22,6 +23,10 @@ function filledStatus(kind: Kind, object: StoredObject): object | undefined {
       return { workPhase: 'New', waitingFor: [], ...status };
     case 'ClusterMove':
     case 'Application':
+    case 'ResourceBinding':
+    case 'ClusterResourceBinding':
+    case 'PropagationPolicy':
+    case 'ClusterPropagationPolicy':
     case 'MachineDeployment':
       return { phase: 'New', waitingFor: [], ...status };
     case 'MachineSet': {

@@ -1,5 +1,5 @@
 // An object's state as a few lines of text, for the `summary` query and the CLI alike.
-import { isKept, isPivot, refOf, refText } from '../api/kinds.ts';
+import { isBinding, isKept, isPivot, isPolicy, refOf, refText } from '../api/kinds.ts';
 import type { KeptObject, ManagedObject } from '../api/manifest.ts';
 import { ROLLOUT_ANNOTATION } from '../api/metadata.ts';
 import { isFinal, type Wait } from '../api/status.ts';
@@ -44,6 +44,7 @@ export function stateLines(object: ManagedObject, mostWaits = 5): string[] {
 
 function keeperControls(object: KeptObject, isPaused: boolean): string[] {
   if (object.kind === 'Application') return applicationControls(object, isPaused);
+  if (isBinding(object) || isPolicy(object)) return [isPaused ? 'resume' : 'pause'];
   return isPivot(object) ? moveControls(object, isPaused) : poolControls(object, isPaused);
 }
 

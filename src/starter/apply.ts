@@ -3,7 +3,17 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { submit } from '../activities/actors.ts';
 import { UsageError } from '../api/errors.ts';
 import { actorId } from '../api/ids.ts';
-import { isKept, isPassive, isPivot, KINDS, type ObjectRef, refOf, refText } from '../api/kinds.ts';
+import {
+  isBinding,
+  isKept,
+  isPassive,
+  isPivot,
+  isPolicy,
+  KINDS,
+  type ObjectRef,
+  refOf,
+  refText,
+} from '../api/kinds.ts';
 import type { ManagedObject, Manifest } from '../api/manifest.ts';
 import { QUERY, type Verdict } from '../api/messages.ts';
 import { named, type Named } from '../api/metadata.ts';
@@ -44,6 +54,7 @@ async function send(session: Session, manifest: Named<Manifest>, again: boolean)
 
 function anotherOf(ref: ObjectRef): string {
   if (ref.kind === 'Application') return 'one, with pods of its own';
+  if (isBinding(ref) || isPolicy(ref)) return 'one';
   if (isPivot(ref)) return ref.kind === 'ClusterDef' ? 'cluster' : 'move';
   return isKept(ref) ? 'one, with machines of its own' : 'rollout, which drains its nodes again';
 }

@@ -1,7 +1,7 @@
 import { stateOf } from '../activities/actors.ts';
 import type { Found, Listing } from '../activities/lookup.ts';
 import { actorId } from '../api/ids.ts';
-import { isOwned, isPassive, type ObjectRef, refOf, refText } from '../api/kinds.ts';
+import { isOwned, isPassive, makerOf, type ObjectRef, refOf, refText } from '../api/kinds.ts';
 import { QUERY } from '../api/messages.ts';
 import { isFinal } from '../api/status.ts';
 import { ownedRow } from '../rules/releases/outline.ts';
@@ -82,7 +82,11 @@ export function watch(target: string, options: CommonOptions): Promise<ExitCode>
   const ref = parseTarget(target, options.namespace);
   return withSession(options, async (session) => {
     const { object, workflowId } = await find(session, ref);
-    if (isOwned(object)) throw new Exit(EXIT.badInput, 'Watch its Application instead.');
+    if (isOwned(object))
+      throw new Exit(
+        EXIT.badInput,
+        `A ${object.kind} is made by ${makerOf(object.kind)}. Watch that instead.`,
+      );
     if (isPassive(object)) throw new Exit(EXIT.badInput, `A ${object.kind} has no progress to watch.`);
     if (isFinal(workPhase(object))) return conclude(session, [object], options.output);
     if (!workflowId || (workPhase(object) === 'New' && ref.kind === 'NodeReplacement')) {

@@ -5,7 +5,7 @@ import type { Client } from '@temporalio/client';
 import { stateOf, unlessGone } from '../activities/actors.ts';
 import { messageOf, UnreachableError } from '../api/errors.ts';
 import { actorId, type Hub } from '../api/ids.ts';
-import { isKept, isPivot, type ObjectRef, refText } from '../api/kinds.ts';
+import { isBinding, isKept, isPivot, isPolicy, type ObjectRef, refText } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import { QUERY, SIGNAL } from '../api/messages.ts';
 import type { Driver } from '../api/nodes/coordination.ts';
@@ -230,6 +230,11 @@ export class LocalTemporal {
     if (object.kind === 'Application')
       return note(
         `${name} is suspended. Its pods go on serving, and no step is taken.`,
+        `  To go on: ${resume}`,
+      );
+    if (isBinding(object) || isPolicy(object))
+      return note(
+        `${name} is suspended. Its copies stay, and nothing follows or repairs them.`,
         `  To go on: ${resume}`,
       );
     if (isPivot(object)) {

@@ -4,9 +4,10 @@ import { BLOCKS } from '../activities/blocks.ts';
 import { resourceOf } from '../activities/objects.ts';
 import type { Services } from '../activities/scope.ts';
 import { GLOBAL_BLOCK_NAMESPACE } from '../api/blocks.ts';
-import { crdName, type Kind, MACHINE_KINDS, RELEASE_KINDS } from '../api/kinds.ts';
+import { crdName, type Kind, MACHINE_KINDS, RELEASE_KINDS, SPREAD_KINDS } from '../api/kinds.ts';
 import { missingPermissions } from '../kube/access.ts';
 import { Informer } from '../kube/informer.ts';
+import { BindingBridge } from './binding-bridge.ts';
 import { GateBridge } from './gate-bridge.ts';
 import { KeeperBridge } from './keeper-bridge.ts';
 import { ObjectBridge } from './object-bridge.ts';
@@ -28,6 +29,10 @@ export interface BridgeOptions {
 
 interface Stoppable {
   stop: () => void;
+}
+
+interface Waking extends Stoppable {
+  wakeAll: () => void;
 }
 
 interface Part {
@@ -61,8 +66,8 @@ function startOncePermitted({ kube }: Services, log: Logger, { kinds, start }: P
 /** Starts waking workflows when the cluster changes. Returns how to stop. */
 export function startBridge(services: Services, options: BridgeOptions): () => void {
   const gate = new GateBridge(services, options.log);
-  const keepers = new Map<Kind, KeeperBridge | Waker>();
-  const keeping = (kind: Kind, bridge: KeeperBridge | Waker): Stoppable => {
+  const keepers = new Map<Kind, Waking>();
+  const keeping = (kind: Kind, bridge: Waking): Stoppable => {
     keepers.set(kind, bridge);
     return bridge;
   };
@@ -91,6 +96,7 @@ export function startBridge(services: Services, options: BridgeOptions): () => v
     },
     { kinds: ['ClusterDef'], start: () => keeping('ClusterDef', new ClusterDefBridge(services, options)) },
     { kinds: RELEASE_KINDS, start: () => keeping('Application', new ReleaseBridge(services, options)) },
+    { kinds: SPREAD_KINDS, start: () => keeping('ResourceBinding', new BindingBridge(services, options)) },
   ];
 
   // Kinds are watched for as long as their CRDs are ours, so installing one needs no restart.

@@ -1,6 +1,6 @@
 import { resourceOf } from '../activities/objects.ts';
 import type { Services } from '../activities/scope.ts';
-import { OWNED_KINDS } from '../api/kinds.ts';
+import { RELEASE_PARTS } from '../api/kinds.ts';
 import { LABEL } from '../api/releases/names.ts';
 import { type Change, Informer } from '../kube/informer.ts';
 import { DEPLOYMENTS, ENDPOINT_SLICES, PODS, type Resource, SERVICES } from '../kube/resources.ts';
@@ -18,7 +18,7 @@ export class ReleaseBridge extends Waker {
       const part = after ?? before;
       if (part && before?.cue !== after?.cue) this.note(this.objects.get(part.application, part.namespace));
     };
-    for (const kind of OWNED_KINDS) {
+    for (const kind of RELEASE_PARTS) {
       const informer = new Informer(kube, { resource: resourceOf(kind), selection, view: toHubPart });
       informer.subscribe(onChange);
       this.stops.push(() => informer.stop());

@@ -6,7 +6,7 @@ import { actorId } from '../api/ids.ts';
 import { type KeptKind, type ObjectRef, refText } from '../api/kinds.ts';
 import type { KeptObject } from '../api/manifest.ts';
 import { SIGNAL } from '../api/messages.ts';
-import { Informer } from '../kube/informer.ts';
+import { Informer, type InformerOptions } from '../kube/informer.ts';
 import type { StoredObject } from '../rules/objects.ts';
 import { toWatchedTop, type WatchedTop } from '../rules/watched.ts';
 import type { BridgeOptions } from './bridge.ts';
@@ -30,8 +30,8 @@ export async function wakeIfOurs(
 }
 
 /** Wakes the keepers of one kind whose objects have no owners. Each job adds the watches of what they depend on. */
-export class Waker {
-  protected readonly objects: Informer<WatchedTop, StoredObject>;
+export class Waker<T extends WatchedTop = WatchedTop> {
+  readonly objects: Informer<T, StoredObject>;
   protected readonly stops: (() => void)[] = [];
   protected isStopped = false;
   private readonly due = new Map<string, NodeJS.Timeout>();
@@ -40,11 +40,13 @@ export class Waker {
     kind: KeptKind,
     protected readonly services: Services,
     private readonly options: BridgeOptions,
+    watching?: Pick<InformerOptions<StoredObject, T>, 'view' | 'indexes'>,
   ) {
     this.objects = new Informer(services.kube, {
       resource: resourceOf(kind),
-      view: (object) => toWatchedTop(kind, object),
+      view: (object) => toWatchedTop(kind, object) as T,
       indexes: { name: ({ name }) => name },
+      ...watching,
     });
     this.objects.subscribe(({ before, after }) => before?.cue !== after?.cue && this.note(after ?? before));
     let count = 0;
@@ -68,7 +70,7 @@ export class Waker {
   }
 
   /** Changes that come before the wake is sent go along with it. */
-  protected note(object: WatchedTop | undefined, afterMs = GATHER_MS): void {
+  note(object: WatchedTop | undefined, afterMs = GATHER_MS): void {
     const key = object && refText(object);
     if (!key || this.isStopped || this.due.has(key)) return;
     const wake = (): void => {

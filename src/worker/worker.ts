@@ -66,6 +66,7 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
   const services: Services = {
     ...{ kube, watches, temporal, hub, installation, taskQueue, budgetTurns: new Map(), waiting: new Set() },
     machines: { target, allowedUrls, tokenGroups, recentClasses: new Map() },
+    isLocalWorker: options.isLocal,
     members: new Members(kube),
     releases: { charts: new Charts(), chartNamespaces, prometheusUrl },
   };

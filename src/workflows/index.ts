@@ -1,3 +1,5 @@
+export { ClusterResourceBinding, ResourceBinding } from './bindings/binding.ts';
+export { ClusterPropagationPolicy, PropagationPolicy } from './bindings/policy.ts';
 export { Machine } from './machines/machine.ts';
 export { MachineDeployment, MachineSet } from './machines/pool.ts';
 export { TheseusReclaim } from './nodes/reclaim.ts';

@@ -3,12 +3,14 @@ import { ApplicationFailure, condition, defineQuery, setHandler } from '@tempora
 import type { Listing } from '../activities/lookup.ts';
 import type { Hub } from '../api/ids.ts';
 import {
+  BINDING_KINDS,
   isKept,
   isOwned,
   MACHINE_KINDS,
   type ObjectRef,
   type PassiveKind,
   PIVOT_KINDS,
+  POLICY_KINDS,
   refText,
 } from '../api/kinds.ts';
 import type { Manifest, PassiveObject } from '../api/manifest.ts';
@@ -64,6 +66,8 @@ export async function TheseusPlan(request?: {
   const kind = isMapping(given) ? given.kind : undefined;
   const activities = regular('Read the cluster and plan', TRIES);
   if (kind === 'Application') return answer(activities.planApplication(admit(kind, given)));
+  const spreadKind = [...BINDING_KINDS, ...POLICY_KINDS].find((each) => each === kind);
+  if (spreadKind) return answer(activities.planSpread(admit(spreadKind, given)));
   const pivotKind = PIVOT_KINDS.find((each) => each === kind);
   if (pivotKind) return answer(activities.planPivot(admit(pivotKind, given)));
   const machineKind = MACHINE_KINDS.find((each) => each === kind);
@@ -84,7 +88,9 @@ export async function TheseusDelete(ref: ObjectRef): Promise<Deletion> {
   if (isKept(ref)) return found(regular('Delete it', TRIES).deleteKept(ref));
   if (isOwned(ref))
     throw ApplicationFailure.nonRetryable(
-      `${refText(ref)} belongs to an Application. To abort a Release, undo that, or delete the Release with kubectl.`,
+      ref.kind === 'Work'
+        ? `${refText(ref)} belongs to a binding. Change or delete that.`
+        : `${refText(ref)} belongs to an Application. To abort a Release, undo that, or delete the Release with kubectl.`,
       FAILURE.refused,
     );
   if (ref.kind === 'MachineClass') {

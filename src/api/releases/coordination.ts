@@ -1,10 +1,10 @@
 // What an Application's keeper and its activities pass to each other.
-import type { OwnedKind } from '../kinds.ts';
+import type { ReleasePart } from '../kinds.ts';
 import type { Wait } from '../status.ts';
 import type { ApplicationStatus } from './application.ts';
 
 /** One request to the hub, as a rule decided it. */
-export type HubWrite = { kind: OwnedKind | 'Application'; name: string } & (
+export type HubWrite = { kind: ReleasePart | 'Application'; name: string } & (
   { patch: object; subresource?: 'status' } | { deleteUID: string }
 );
 

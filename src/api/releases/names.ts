@@ -1,4 +1,6 @@
 // Shipper's labels and annotations, and ours for releases.
+import { WAVES_ANNOTATION } from '../metadata.ts';
+
 const SHIPPER = 'shipper.booking.com';
 
 export const LABEL = {
@@ -19,7 +21,7 @@ export const ANNOTATION = {
   generation: `${SHIPPER}/release.generation`,
   iteration: `${SHIPPER}/release.template.iteration`,
   clusters: `${SHIPPER}/release.clusters`,
-  waves: 'theseus.dev/waves',
+  waves: WAVES_ANNOTATION,
   soak: 'theseus.dev/soak',
   stepTimeout: 'theseus.dev/step-timeout',
   checkQuery: 'theseus.dev/check-query',

@@ -1,3 +1,4 @@
+import { bindingsDemo } from './bindings.ts';
 import type { Demo } from './demo.ts';
 import { machinesDemo } from './machines.ts';
 import { nodesDemo } from './nodes.ts';
@@ -12,4 +13,5 @@ export const DEMOS = new Map<string, Demo>([
   ['machines', machinesDemo],
   ['pivot', pivotDemo],
   ['releases', releasesDemo],
+  ['bindings', bindingsDemo],
 ]);

@@ -1,8 +1,23 @@
+import type { Work } from '../../api/bindings/work.ts';
 import type { Application } from '../../api/releases/application.ts';
 import type { OwnedObject } from '../../api/releases/owned.ts';
 import type { Outline } from '../outline.ts';
 
 const MOST_ROWS = 20;
+
+/** For a kind that has a line for each member cluster. */
+export function clusterRows(
+  clusters: { name: string; state: string }[],
+  heading: string,
+): Omit<Outline, 'progress'> {
+  const rows = clusters.slice(0, MOST_ROWS).map(({ name, state }) => [name, state]);
+  return {
+    working: [],
+    failed: [],
+    lines: rows.map((row) => row.join(': ')),
+    table: () => [['Cluster', heading], ...rows],
+  };
+}
 
 export function applicationOutline({ status: { release, clusters = [] } }: Application): Outline {
   const verb = release?.achievedStep === release?.targetStep ? 'at' : 'going to';
@@ -10,13 +25,7 @@ export function applicationOutline({ status: { release, clusters = [] } }: Appli
     progress: release
       ? `${release.name} ${verb} step ${release.targetStep} (${release.stepName ?? 'unknown'}) of 0 to ${release.stepsCount - 1}`
       : 'no Release yet',
-    working: [],
-    failed: [],
-    lines: clusters.slice(0, MOST_ROWS).map(({ name, state }) => `${name}: ${state}`),
-    table: () => [
-      ['Cluster', 'Pods'],
-      ...clusters.slice(0, MOST_ROWS).map(({ name, state }) => [name, state]),
-    ],
+    ...clusterRows(clusters, 'Pods'),
   };
 }
 
@@ -29,12 +38,18 @@ export function applicationControls({ status }: Application, isPaused: boolean):
 }
 
 /** Its phase, its progress and what it is waiting for, as `get` lists them. */
-export function ownedRow(object: OwnedObject): string[] {
+export function ownedRow(object: OwnedObject | Work): string[] {
   const conditions = object.status?.conditions ?? [];
   const isTrue = (type: string): boolean =>
     conditions.some((each) => each.type === type && each.status === 'True');
   const fault = conditions.find(({ status, reason }) => status === 'False' && reason);
   const waiting = fault ? `${fault.reason}: ${fault.message}` : '';
+  if (object.kind === 'Work')
+    return [
+      isTrue('Applied') ? 'Applied' : 'NotApplied',
+      object.status?.healthy ? 'healthy' : 'not healthy',
+      waiting,
+    ];
   if (object.kind !== 'Release')
     return [isTrue('Ready') ? 'Ready' : 'NotReady', `${object.spec.clusters.length} clusters`, waiting];
   const { achievedStep, rolledBack } = object.status ?? {};

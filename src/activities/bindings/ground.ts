@@ -1,0 +1,159 @@
+// Reads all that a decision about a binding rests on. It writes nothing.
+import type { StoredBinding, TemplateRef } from '../../api/bindings/binding.ts';
+import type { Memory, Subject } from '../../api/bindings/coordination.ts';
+import { GLOBAL_BLOCK_NAMESPACE } from '../../api/blocks.ts';
+import type { Wait } from '../../api/status.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { isLabelled, manifestOf, revisionOf, type Template } from '../../rules/bindings/copies.ts';
+import type { Ground } from '../../rules/bindings/decision.ts';
+import { dependantsOf, dependenciesOf, type Dependency } from '../../rules/bindings/dependencies.ts';
+import {
+  clusterOf,
+  subjectOf,
+  templateKey,
+  templateOf,
+  templateText,
+  workName,
+} from '../../rules/bindings/naming.ts';
+import { type Sight, targetsOf } from '../../rules/bindings/sites.ts';
+import { blockWaits } from '../../rules/blocks.ts';
+import type { Foreign } from '../../rules/foreign.ts';
+import type { StoredObject } from '../../rules/objects.ts';
+import { byName } from '../../rules/text.ts';
+import { readBlocks } from '../blocks.ts';
+import { troubleOf } from '../failures.ts';
+import { findObject } from '../objects.ts';
+import type { Scope } from '../scope.ts';
+import { placingOf, readPolicy } from './placing.ts';
+import { listBindings, readTemplate, servedBy, WORKS } from './store.ts';
+
+/** `revision` is absent where the hub has no such object. */
+type Needed = Dependency & { revision?: string };
+
+export async function readCopy(
+  kube: KubeClient,
+  resource: TemplateRef,
+): Promise<{ copy?: Foreign; reports?: boolean }> {
+  const served = await servedBy(kube, resource);
+  return served
+    ? { copy: await kube.find(served, resource), reports: served.subresources.includes('status') }
+    : {};
+}
+
+/** One that the hub lacks may be the member's own. */
+async function lackIn(
+  kube: KubeClient,
+  cluster: string,
+  { resource, revision, isOptional }: Needed,
+): Promise<Wait[]> {
+  if (!revision && isOptional) return [];
+  const [{ copy }, object] = [await readCopy(kube, resource), templateText(resource)];
+  if (copy && !copy.metadata.deletionTimestamp && (!revision || revisionOf(copy) === revision)) return [];
+  if (!revision)
+    return [
+      {
+        object,
+        reason: 'InputMissing',
+        message: `is needed by its pods, and is neither in the hub nor in ${cluster}`,
+      },
+    ];
+  return copy && !isLabelled(copy, { resource })
+    ? [
+        {
+          object,
+          reason: 'NameTaken',
+          message: `is needed by its pods, and ${cluster} has one that is not ours`,
+        },
+      ]
+    : [{ object, reason: 'DependencyPending', message: `goes to ${cluster} first` }];
+}
+
+async function look(
+  scope: Scope,
+  name: string,
+  { resource }: Subject,
+  needed: Needed[],
+): Promise<Omit<Sight, 'name'>> {
+  const problem = scope.members.problemOf(name);
+  if (problem) return { reach: 'Away', problem, lacking: [] };
+  try {
+    const [found, ...lacks] = await scope.members.ask(name, scope.signal, (kube) =>
+      Promise.all([readCopy(kube, resource), ...needed.map((each) => lackIn(kube, name, each))]),
+    );
+    return { reach: 'Reached', ...found, lacking: lacks.flat() };
+  } catch (error) {
+    scope.signal.throwIfAborted();
+    return { reach: 'Unread', problem: troubleOf(error).message, lacking: [] };
+  }
+}
+
+async function readNeeded({ kube }: Scope, template: Template): Promise<Needed[]> {
+  const readings = dependenciesOf(template.object).map(async (dependency) => {
+    const found = await readTemplate(kube, dependency.resource);
+    return { ...dependency, revision: typeof found === 'object' ? found.revision : undefined };
+  });
+  return Promise.all(readings);
+}
+
+/** One that is being deleted stays only where a binding that exists still needs it. */
+async function remnantOf(scope: Scope, binding: StoredBinding): Promise<StoredBinding> {
+  const dependants = await Promise.all(dependantsOf(binding).map((ref) => findObject(scope, ref)));
+  const requiredBy = binding.spec.requiredBy?.filter((_, index) => dependants[index]);
+  return { ...binding, spec: { ...binding.spec, clusters: [], requiredBy } };
+}
+
+/** `planned` is a policy that has not been stored. */
+export async function readGround(
+  scope: Scope,
+  stored: StoredBinding,
+  memory: Memory,
+  planned?: StoredObject,
+): Promise<Ground> {
+  const { kube, members, signal } = scope;
+  const [subject, { namespace, deletionTimestamp }] = [subjectOf(stored), stored.metadata];
+  const [found, policy, works, registered, blocks, binding, neighbours] = await Promise.all([
+    readTemplate(kube, subject.resource),
+    planned ?? readPolicy(scope, stored),
+    kube.list(WORKS, { fieldSelector: `metadata.name=${workName(subject.resource)}` }),
+    members.list(signal),
+    scope.watchedBlocks?.(namespace ?? GLOBAL_BLOCK_NAMESPACE) ?? readBlocks(kube, namespace),
+    deletionTimestamp ? remnantOf(scope, stored) : stored,
+    // A need that the watch has yet to see would be left behind for ever.
+    namespace
+      ? listBindings(scope, namespace, { live: Boolean(deletionTimestamp && stored.spec.propagateDeps) })
+      : [],
+  ]);
+  const template = typeof found === 'object' ? found : undefined;
+  const placing = await placingOf(scope, { binding, policy, template }, memory);
+  const { spec } = placing.binding;
+  const needed =
+    template && spec.propagateDeps && !deletionTimestamp ? await readNeeded(scope, template) : [];
+
+  const targets = targetsOf(spec);
+  const names = [...new Set([...targets.keys(), ...works.flatMap((work) => clusterOf(work) ?? [])])].sort(
+    byName,
+  );
+  const sights = names.map(async (name): Promise<Sight> => {
+    const member = registered.find(({ metadata }) => metadata.name === name);
+    const work = works.find((each) => clusterOf(each) === name);
+    if (!member) return { name, work, reach: 'Unregistered', problem: 'is not registered', lacking: [] };
+    const isDue = targets.has(name) && revisionOf(work && manifestOf(work)) !== template?.revision;
+    return {
+      name,
+      work,
+      region: member.spec.region,
+      ...(await look(scope, name, subject, isDue ? needed : [])),
+    };
+  });
+  const isBound = (resource: TemplateRef): boolean =>
+    neighbours.some((each) => templateKey(templateOf(each)) === templateKey(resource));
+  return {
+    ...{ subject, placing, memory, neighbours, template: found, sights: await Promise.all(sights) },
+    dependencies: needed
+      .filter(({ resource, revision }) => revision ?? isBound(resource))
+      .map(({ resource }) => resource),
+    blocks: blockWaits(blocks, {
+      annotations: { ...policy?.metadata.annotations, ...stored.metadata.annotations },
+    }),
+  };
+}

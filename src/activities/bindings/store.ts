@@ -1,0 +1,106 @@
+// Templates, bindings, policies and Works in the hub.
+import { LRUCache } from 'lru-cache';
+import type { StoredBinding, TemplateRef } from '../../api/bindings/binding.ts';
+import type { Announcement } from '../../api/bindings/coordination.ts';
+import { BINDING_FINALIZERS } from '../../api/bindings/names.ts';
+import type { Work } from '../../api/bindings/work.ts';
+import { actorId } from '../../api/ids.ts';
+import { apiVersionOf, BINDING_KINDS, type BindingKind, type ObjectRef, refOf } from '../../api/kinds.ts';
+import type { Labels } from '../../api/kubernetes.ts';
+import { SIGNAL } from '../../api/messages.ts';
+import { MANAGED_BY } from '../../api/metadata.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import type { Connection } from '../../kube/connection.ts';
+import { discover, type Served } from '../../kube/discovery.ts';
+import type { Resource } from '../../kube/resources.ts';
+import { type Template, withoutReplicas } from '../../rules/bindings/copies.ts';
+import type { Ground } from '../../rules/bindings/decision.ts';
+import { isSecret, portable } from '../../rules/bindings/portable.ts';
+import type { Foreign } from '../../rules/foreign.ts';
+import { canonical } from '../../rules/text.ts';
+import { wakeKeeper } from '../actors.ts';
+import { digest } from '../names.ts';
+import { emitAbout, resourceOf } from '../objects.ts';
+import type { Scope } from '../scope.ts';
+import { inParallel } from '../writes.ts';
+
+export const WORKS = resourceOf('Work') as Resource<unknown> as Resource<Work>;
+
+export function bindingsOf({ kind }: Pick<ObjectRef, 'kind'>): Resource<StoredBinding> {
+  return resourceOf(kind) as Resource<unknown> as Resource<StoredBinding>;
+}
+
+const directories = new WeakMap<Connection, LRUCache<string, Served<Foreign>>>();
+
+/** Only that a kind is served is remembered, and not for long. */
+export async function servedBy(
+  kube: KubeClient,
+  { apiVersion, kind }: Pick<TemplateRef, 'apiVersion' | 'kind'>,
+): Promise<Served<Foreign> | undefined> {
+  const known = directories.get(kube.connection) ?? new LRUCache({ max: 1000, ttl: 30_000 });
+  directories.set(kube.connection, known);
+  const key = `${apiVersion} ${kind}`;
+  if (!known.has(key)) known.set(key, await discover<Foreign>(kube, apiVersion, kind));
+  return known.get(key);
+}
+
+export function templateFrom(stored: Foreign): Template {
+  const [object, { uid, resourceVersion }] = [portable(stored), stored.metadata];
+  // A hash of a Secret's data would let a short password be guessed.
+  const content = isSecret(stored) ? [uid, resourceVersion] : withoutReplicas(object);
+  return { stored, object, revision: digest(canonical(content), 10) };
+}
+
+export async function readTemplate(kube: KubeClient, resource: TemplateRef): Promise<Ground['template']> {
+  const served = await servedBy(kube, resource);
+  if (served?.namespaced !== (resource.namespace !== undefined)) return 'NotServed';
+  const stored = await kube.find(served, resource);
+  if (stored) return templateFrom(stored);
+  // A version that has just been retired answers 404 too.
+  return (await discover(kube, resource.apiVersion, resource.kind)) ? 'Gone' : 'NotServed';
+}
+
+/** Those of one namespace, or else all, of both kinds. From the bridge's watch, unless they must be `live`. */
+export async function listBindings(
+  scope: Scope,
+  namespace: string | undefined,
+  { live = false } = {},
+): Promise<StoredBinding[]> {
+  const kinds = namespace ? (['ResourceBinding'] as const) : BINDING_KINDS;
+  const lists = kinds.map(
+    async (kind) =>
+      (live ? undefined : scope.watchedBindings?.(kind, namespace)) ??
+      scope.kube.list(bindingsOf({ kind }), { namespace }),
+  );
+  return (await Promise.all(lists)).flat();
+}
+
+/** With its finalizer from the start, so that no deletion can slip past its keeper. */
+export function derivedBinding(
+  { kind, namespace, name }: ObjectRef,
+  labels: Labels,
+  spec: StoredBinding['spec'],
+): object {
+  const finalizers = [BINDING_FINALIZERS[kind as BindingKind]];
+  return {
+    apiVersion: apiVersionOf(kind),
+    kind,
+    metadata: { namespace, name, finalizers, labels: { ...MANAGED_BY, ...labels } },
+    spec,
+  };
+}
+
+/** The bridge of `--local` starts no keepers, so the one that was asked for sets going those that it relies on. */
+export async function enlist(scope: Scope, bindings: StoredBinding[]): Promise<void> {
+  await inParallel(scope.isLocalWorker ? bindings : [], async (binding) => {
+    const ref = refOf(binding);
+    await wakeKeeper(scope, { ...ref, uid: binding.metadata.uid }, SIGNAL.wake);
+    await scope.temporal.workflow
+      .getHandle(actorId(scope.taskQueue, ref))
+      .signal(SIGNAL.suspend, { suspended: false });
+  });
+}
+
+export async function announce({ kube }: Scope, announcements: Announcement[]): Promise<void> {
+  await inParallel(announcements, ({ about, ...notice }) => emitAbout(kube, about, [notice]));
+}

@@ -1,0 +1,42 @@
+// Karmada's labels and annotations, and ours for bindings.
+export const LABEL = {
+  bindingKey: 'resourcebinding.karmada.io/key',
+  bindingNamespace: 'resourcebinding.karmada.io/namespace',
+  bindingName: 'resourcebinding.karmada.io/name',
+  clusterBindingKey: 'clusterresourcebinding.karmada.io/key',
+  clusterBindingName: 'clusterresourcebinding.karmada.io/name',
+  workNamespace: 'work.karmada.io/namespace',
+  workName: 'work.karmada.io/name',
+  policyNamespace: 'propagationpolicy.karmada.io/namespace',
+  policyName: 'propagationpolicy.karmada.io/name',
+  clusterPolicyName: 'clusterpropagationpolicy.karmada.io/name',
+} as const;
+
+export const POLICY_LABELS = [LABEL.policyNamespace, LABEL.policyName, LABEL.clusterPolicyName];
+
+export const ANNOTATION = {
+  conflictResolution: 'work.karmada.io/conflict-resolution',
+  appliedPlacement: 'policy.karmada.io/applied-placement',
+  failoverAfter: 'theseus.dev/failover-after',
+  /** On a Cluster. */
+  drain: 'theseus.dev/drain',
+  /** On a Work. Its namespace cannot spell every cluster's name. */
+  cluster: 'theseus.dev/cluster',
+  /** On a copy. */
+  revision: 'theseus.dev/revision',
+  /** On the copy of a ServiceAccount: those that came from the hub. */
+  pullSecrets: 'theseus.dev/pull-secrets',
+} as const;
+
+export const BINDING_FINALIZERS = {
+  ResourceBinding: 'karmada.io/binding-controller',
+  ClusterResourceBinding: 'karmada.io/cluster-resource-binding-controller',
+} as const;
+
+/** Karmada's Works have it. Ours need none. */
+export const WORK_FINALIZER = 'karmada.io/execution-controller';
+
+/** They hold the members' credentials, our records, or what each cluster has its own of. */
+export function isReserved(namespace = ''): boolean {
+  return /^(kube-|karmada-|shipper-system$|theseus-system$)/.test(namespace);
+}

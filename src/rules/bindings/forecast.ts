@@ -1,0 +1,55 @@
+// What `plan` says of one binding.
+import { ANNOTATION } from '../../api/bindings/names.ts';
+import { refText } from '../../api/kinds.ts';
+import { type PlannedBinding, WARNING_REASONS } from '../../api/plan.ts';
+import type { Sighting } from '../plan-findings.ts';
+import { replicasOf } from './copies.ts';
+import { decide, type Ground } from './decision.ts';
+import { templateText } from './naming.ts';
+
+export function forecastOf(ground: Ground): { planned: PlannedBinding; sightings: Sighting[] } {
+  const { subject, placing, sights } = ground;
+  const { sites, decision } = decide(ground);
+  const object = typeof ground.template === 'object' ? ground.template.object : undefined;
+  const amount = (count: number): number | true => !object || replicasOf(object) === undefined || count;
+  const mayOverwrite = object?.metadata.annotations?.[ANNOTATION.conflictResolution] === 'overwrite';
+  const template = templateText(subject.resource);
+
+  const taken = sites.filter(
+    ({ isWanted, rival, copy }, index) =>
+      isWanted && (rival ?? (sights[index]?.copy && !copy && !mayOverwrite)),
+  );
+  const unserved = sites.filter(
+    ({ isWanted, reach, reports }) => isWanted && reach === 'Reached' && reports === undefined,
+  );
+  const sightings: Sighting[] = [
+    ...(placing.unscheduled?.isFailure
+      ? [
+          {
+            reason: 'NoClusters',
+            object: refText(subject.ref),
+            message: `cannot be scheduled: ${placing.unscheduled.message}`,
+          } as const,
+        ]
+      : []),
+    ...taken.map(({ name, rival }): Sighting => ({
+      reason: 'NameTaken',
+      object: `${template} in ${name}`,
+      message: rival ? `comes from ${rival} already` : 'is not ours',
+    })),
+    ...unserved.map(({ name }): Sighting => ({
+      reason: 'KindNotServed',
+      object: `${template} in ${name}`,
+      message: 'is of a kind that is not served there',
+    })),
+    ...decision.facts.waits.flatMap((wait) =>
+      WARNING_REASONS.filter((reason) => reason === wait.reason).map((reason) => ({ ...wait, reason })),
+    ),
+  ];
+  const clusters = sites.map(({ name, work, isWanted, held, wanted }) => ({
+    name,
+    now: work && amount(held),
+    then: isWanted ? amount(wanted) : undefined,
+  }));
+  return { planned: { template, clusters }, sightings };
+}

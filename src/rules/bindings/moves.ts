@@ -1,0 +1,160 @@
+// The next safe change in each cluster: receivers grow before givers shrink, and a revision goes wave by wave.
+import type { Order, Removal, Share, Subject } from '../../api/bindings/coordination.ts';
+import type { Wait } from '../../api/status.ts';
+import { numberAt, shortfalls } from '../foreign.ts';
+import { canonical, some } from '../text.ts';
+import { wavesOf } from '../waves.ts';
+import { isJob, manifestOf, replicasOf, type Template, workFor } from './copies.ts';
+import { amountIn, split } from './division.ts';
+import { templateKey } from './naming.ts';
+import { isSecret } from './portable.ts';
+import type { Site } from './sites.ts';
+
+export interface Situation {
+  subject: Subject;
+  sites: Site[];
+  template?: Template;
+  waves?: string;
+  /** The last revision that got through every wave. It needs none again. */
+  healthyRevision?: string;
+  /** They hold a new revision, and no change of counts. */
+  blocks: Wait[];
+  isHeld: boolean;
+}
+
+export interface Moves {
+  orders: Order[];
+  removals: Removal[];
+  waits: Wait[];
+}
+
+const namesOf = (sites: Site[]): string => some(sites.map(({ name }) => name));
+
+/**
+ * How many replicas each giver keeps beyond its share. A cluster counts for nothing until all its share
+ * is available: from 10/0 to 5/5, the first keeps 5 more while the second has 4.
+ */
+export function keptBy(sites: Site[]): Map<string, number> {
+  let missing = sites.filter(isShort).reduce((sum, { wanted }) => sum + wanted, 0);
+  const givers = sites.filter(({ reach, held, wanted }) => reach === 'Reached' && held > wanted);
+  return new Map(
+    givers
+      .sort((a, b) => b.available - b.wanted - (a.available - a.wanted))
+      .map(({ name, held, wanted }) => {
+        const kept = Math.min(missing, held - wanted);
+        missing -= kept;
+        return [name, kept];
+      }),
+  );
+}
+
+function isShort({ held, wanted, available }: Site): boolean {
+  return held <= wanted && available < wanted;
+}
+
+/** A cluster that is away is passed over, unless it was given the revision and has not been seen healthy since. */
+export function holdsWave(site: Site, revision: string): boolean {
+  return site.revision === revision ? !site.isHealthy : site.reach === 'Reached' || site.reach === 'Unread';
+}
+
+/** Why a cluster may not take the template's revision yet. */
+function holdsOn(site: Site, { sites, template, waves, healthyRevision, blocks }: Situation): Wait[] {
+  if (!template || site.revision === template.revision) return [];
+  const { revision } = template;
+  const isProven = revision === healthyRevision;
+  if (blocks.length > 0 && (site.work ?? !isProven)) return blocks;
+  const all = wavesOf(
+    isProven ? undefined : waves,
+    sites.filter(({ isWanted }) => isWanted),
+  );
+  const waveOf = ({ name }: Site): number => all.findIndex((wave) => wave.includes(name));
+  const ahead = sites.filter((other) => {
+    const isAhead =
+      waveOf(other) < waveOf(site) || (waveOf(other) > waveOf(site) && other.revision === revision);
+    return other.isWanted && isAhead && holdsWave(other, revision);
+  });
+  if (ahead.length === 0) return site.lacking;
+  const message = `gets the revision ${revision} once it is healthy in ${namesOf(ahead)}`;
+  return [{ object: `cluster/${site.name}`, reason: 'EarlierWave', message }];
+}
+
+/** A Job's completions cannot change, so they are divided when a cluster first gets it. */
+function completionsOf(site: Site, { sites, template, subject }: Situation): number | undefined {
+  if (!isJob(subject.resource) || site.replicas === undefined) return undefined;
+  const all = numberAt(template?.object, 'spec.completions');
+  const fixed = numberAt(site.copy ?? (site.work && manifestOf(site.work)), 'spec.completions');
+  if (all === undefined || fixed !== undefined) return fixed;
+  const shares = sites
+    .filter(({ isWanted }) => isWanted)
+    .map(({ name, wanted }) => ({ name, replicas: wanted }));
+  return amountIn(split(all, shares, templateKey(subject.resource)), site.name);
+}
+
+/** What its Work is to be given, if that is not what it has. */
+function rewriteOf(
+  site: Site,
+  situation: Situation,
+  kept: number,
+  takesTemplate: boolean,
+): Share | undefined {
+  const { subject, template } = situation;
+  const { work } = site;
+  const source = takesTemplate ? template : undefined;
+  const [base, revision] = [
+    source?.object ?? (work && manifestOf(work)),
+    source?.revision ?? site.revision ?? '',
+  ];
+  if (!base) return undefined;
+  const replicas = replicasOf(base) === undefined ? undefined : site.wanted + kept;
+  const share = { cluster: site.name, revision, replicas, completions: completionsOf(site, situation) };
+  const { metadata, spec } = workFor(base, subject, share);
+  const isSame =
+    canonical(spec) === canonical(work?.spec) && shortfalls(metadata, work?.metadata).length === 0;
+  return isSame ? undefined : share;
+}
+
+/** A Work has no Secret's data, so an older revision of one cannot be repaired. If it is gone, the newest is sent. */
+function repairOf(
+  { name, work, copy, isApplied, fault, revision }: Site,
+  { subject, template }: Situation,
+): Order[] {
+  if (!work || isApplied || copy?.metadata.deletionTimestamp) return [];
+  if (isSecret(subject.resource) && (!template || (copy && revision !== template.revision))) return [];
+  return [{ cluster: name, isRetry: fault !== undefined }];
+}
+
+function movesIn(site: Site, situation: Situation, kept: number): Partial<Moves> {
+  const { name: cluster, work, reach, isWanted, held, wanted } = site;
+  const resourceVersion = work?.metadata.resourceVersion;
+  if (site.rival) return {};
+  if (situation.isHeld) return { orders: reach === 'Reached' && isWanted ? repairOf(site, situation) : [] };
+  const isGivenUp = reach === 'Unregistered';
+  if (resourceVersion && (isGivenUp || (reach === 'Reached' && !isWanted && kept === 0)))
+    return { removals: [{ cluster, resourceVersion, isGivenUp }] };
+  if (reach !== 'Reached' || (!isWanted && !work)) return {};
+
+  const holds = isWanted ? holdsOn(site, situation) : [];
+  const share = rewriteOf(site, situation, kept, isWanted && holds.length === 0);
+  const message = `keeps ${wanted + kept} until ${namesOf(situation.sites.filter(isShort))} can serve`;
+  return {
+    orders: share
+      ? [{ cluster, rewrite: { ...share, resourceVersion }, isDown: wanted + kept < held }]
+      : repairOf(site, situation),
+    waits: [
+      ...holds,
+      ...(kept > 0
+        ? [{ object: `cluster/${cluster}`, reason: 'AwaitingReplacement', message } as const]
+        : []),
+    ],
+  };
+}
+
+export function movesOf(situation: Situation): Moves {
+  const kept = keptBy(situation.sites);
+  const all = situation.sites.map((site) => movesIn(site, situation, kept.get(site.name) ?? 0));
+  return {
+    orders: all.flatMap(({ orders = [] }) => orders),
+    removals: all.flatMap(({ removals = [] }) => removals),
+    waits: [...new Set(all.flatMap(({ waits = [] }) => waits))],
+  };
+}

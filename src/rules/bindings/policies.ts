@@ -1,0 +1,156 @@
+// Which templates a policy binds, and how its bindings stand.
+import type { StoredBinding, TemplateRef } from '../../api/bindings/binding.ts';
+import type { Claim, PolicyFacts } from '../../api/bindings/coordination.ts';
+import { isReserved } from '../../api/bindings/names.ts';
+import type { StoredPolicy } from '../../api/bindings/policy.ts';
+import { refOf, refText } from '../../api/kinds.ts';
+import type { KubeObject } from '../../api/kubernetes.ts';
+import { matches } from '../../api/labels.ts';
+import type { Wait } from '../../api/status.ts';
+import { type Foreign, kindOf } from '../foreign.ts';
+import { mostPressing } from '../status.ts';
+import { byCodeUnit, canonical } from '../text.ts';
+import { versionOf } from './copies.ts';
+import { isEverywhere } from './dependencies.ts';
+import { bindingFor, isDerived, policyOf, templateKey, templateOf, templateText } from './naming.ts';
+
+const MOST_WAITS = 20;
+
+export function selects({ metadata: own, spec }: StoredPolicy, template: Foreign): boolean {
+  const { namespace, name, labels = {} } = template.metadata;
+  if (isReserved(kindOf(template) === 'Namespace' ? name : namespace) || isEverywhere(template.kind, name))
+    return false;
+  return spec.resourceSelectors.some((selector) => {
+    const within = own.namespace ?? selector.namespace;
+    if (kindOf(selector) !== kindOf(template) || (within && within !== namespace)) return false;
+    return selector.name ? selector.name === name : matches(selector.labelSelector ?? {}, labels);
+  });
+}
+
+/** A namespace's own come before those of the cluster, and then the lowest name. */
+export function byPrecedence({ metadata: a }: StoredPolicy, { metadata: b }: StoredPolicy): number {
+  return Number(!a.namespace) - Number(!b.namespace) || byCodeUnit(a.name, b.name);
+}
+
+/** What a binding's status says of the policy that it has followed. */
+export function policyVersionOf({ metadata: { uid, generation } }: KubeObject): string {
+  return `${uid}/${generation}`;
+}
+
+export interface Field {
+  policy: StoredPolicy;
+  /** The valid ones, itself among them. */
+  policies: StoredPolicy[];
+  /** Those that are invalid or paused. They keep their bindings, so that a typo hands nothing over. */
+  frozen: string[];
+  /** Their metadata. */
+  templates: Foreign[];
+  bindings: StoredBinding[];
+}
+
+export interface Holding {
+  template: Foreign;
+  resource: TemplateRef;
+  /** Absent until it has been made. */
+  binding?: StoredBinding;
+  claim?: Claim;
+  /** The binding that has its name, and is for another object. */
+  namesake?: string;
+}
+
+/** Those of its templates that are its own to bind. */
+export function holdingsOf({ policy, policies, frozen, templates, bindings }: Field): Holding[] {
+  const [ranked, own] = [policies.toSorted(byPrecedence), refText(refOf(policy))];
+  const byTemplate = new Map(bindings.map((binding) => [templateKey(templateOf(binding)), binding]));
+  const names = new Set(bindings.map((binding) => refText(refOf(binding))));
+  return templates.flatMap((template): Holding[] => {
+    const winner = ranked.find((each) => selects(each, template));
+    if (!winner || refText(refOf(winner)) !== own) return [];
+    const { apiVersion, kind, metadata } = template;
+    const resource = {
+      apiVersion,
+      kind,
+      namespace: metadata.namespace,
+      name: metadata.name,
+      uid: metadata.uid,
+    };
+    const binding = byTemplate.get(templateKey(resource));
+    if (!binding) {
+      const ref = bindingFor(resource);
+      if (metadata.deletionTimestamp) return [];
+      return [
+        names.has(refText(ref))
+          ? { template, resource, namesake: refText(ref) }
+          : { template, resource, claim: { resource, binding: ref } },
+      ];
+    }
+    const named = policyOf(binding);
+    const holder = named && refText(named);
+    if (holder ? holder !== own && frozen.includes(holder) : !isDerived(binding)) return [];
+    const isClaimed = holder === own && isDerived(binding) && binding.spec.resource.apiVersion === apiVersion;
+    const claim = { resource, binding: refOf(binding), resourceVersion: binding.metadata.resourceVersion };
+    return [{ template, resource, binding, claim: isClaimed ? undefined : claim }];
+  });
+}
+
+/** Undefined unless its status is about the policy and the template as they are now. */
+function statusOf({ binding, template, claim }: Holding, policy: StoredPolicy): StoredBinding['status'] {
+  const { status, metadata } = binding ?? {};
+  const observed = { policy: policyVersionOf(policy), template: versionOf(template) };
+  const isCurrent =
+    status?.observedGeneration === metadata?.generation &&
+    canonical(status?.observed) === canonical(observed);
+  return isCurrent && !claim && !metadata?.deletionTimestamp ? status : undefined;
+}
+
+function waitOf(holding: Holding, policy: StoredPolicy): Wait[] {
+  const { resource, binding, namesake } = holding;
+  if (namesake)
+    return [
+      {
+        object: templateText(resource),
+        reason: 'NameTaken',
+        message: `needs the name of ${namesake}, which is for another object`,
+      },
+    ];
+  const status = statusOf(holding, policy);
+  if (status?.phase === 'Completed') return [];
+  const [object, [wait]] = [
+    refText(binding ? refOf(binding) : bindingFor(resource)),
+    status?.waitingFor ?? [],
+  ];
+  return [
+    wait
+      ? { object, reason: wait.reason, message: `waits: ${wait.object} ${wait.message}` }
+      : { object, reason: 'WorkloadNotReady', message: 'is not healthy yet' },
+  ];
+}
+
+export function policyFactsOf({ policy, templates }: Field, holdings: Holding[]): PolicyFacts {
+  const selected = templates.filter((template) => selects(policy, template));
+  const waits = holdings.flatMap((holding) => waitOf(holding, policy));
+  const missing = policy.spec.resourceSelectors
+    .filter(
+      (selector) =>
+        selector.name &&
+        !templates.some((template) =>
+          selects({ ...policy, spec: { resourceSelectors: [selector] } }, template),
+        ),
+    )
+    .map(({ name = '', ...selector }): Wait => ({
+      object: templateText({ ...selector, name, namespace: policy.metadata.namespace ?? selector.namespace }),
+      ...{ reason: 'InputMissing', message: 'is selected by name, and the hub has none that can be copied' },
+    }));
+  const failed = holdings.find(
+    (holding) => holding.namesake ?? statusOf(holding, policy)?.phase === 'Failed',
+  );
+  return {
+    bindingsCount: holdings.length,
+    healthyCount: holdings.length - waits.length,
+    leftCount: selected.length - holdings.length,
+    failure:
+      failed &&
+      `${templateText(failed.resource)}: ${failed.namesake ? `${failed.namesake} is for another object.` : failed.binding?.status?.message}`,
+    waits: mostPressing([...missing, ...waits], MOST_WAITS),
+  };
+}

@@ -1,0 +1,198 @@
+// What a binding's status and Events say of its clusters.
+import type { BindingStatus } from '../../api/bindings/binding.ts';
+import type { Facts } from '../../api/bindings/coordination.ts';
+import type { Notice, Wait } from '../../api/status.ts';
+import { notice } from '../events.ts';
+import { allowance } from '../plan-findings.ts';
+import type { ConditionChange } from '../status.ts';
+import { counted, some } from '../text.ts';
+import { replicasOf } from './copies.ts';
+import { holdsWave, type Moves, type Situation } from './moves.ts';
+import { templateText } from './naming.ts';
+import type { Site } from './sites.ts';
+
+/** The status goes through history at every turn. */
+const STATUS_BYTES = 128 * 1024;
+/** These pass by themselves, so they fail nothing. */
+const PASSING_FAULTS = ['KindNotServed', 'Retrying'];
+
+/** Why the binding has no schedule, if it has none. */
+export type Unscheduled = { message: string; isFailure: boolean } | undefined;
+
+function isCurrent({ revision, isApplied, held, wanted }: Site, { template }: Situation): boolean {
+  return isApplied && revision === template?.revision && held >= wanted;
+}
+
+/** What keeps it from being applied. It reads on from its name. */
+function obstacleIn(site: Site): Omit<Wait, 'object'> | undefined {
+  const { problem, rival, fault } = site;
+  if (problem) return { reason: 'ClusterUnreachable', message: problem };
+  if (rival) return { reason: 'NameTaken', message: `has this template from ${rival} already` };
+  return (
+    fault && { reason: fault.cause === 'NameTaken' ? 'NameTaken' : 'InstallFailed', message: fault.message }
+  );
+}
+
+function waitIn(site: Site, { subject }: Situation): Wait[] {
+  const [object, obstacle] = [`cluster/${site.name}`, obstacleIn(site)];
+  if (!site.isWanted && !site.work) return [];
+  if (obstacle) return [{ object, ...obstacle }];
+  if (!site.isWanted || !site.ailment) return [];
+  const message = `has ${templateText(subject.resource)}, which ${site.ailment}`;
+  return [{ object, message, reason: site.isFailed ? 'DeploymentStuck' : 'WorkloadNotReady' }];
+}
+
+function stateOf(site: Site, situation: Situation): string {
+  const { template } = situation;
+  const isCounted = template !== undefined && replicasOf(template.object) !== undefined;
+  const amount = isCounted
+    ? `${site.available} of ${site.held} available`
+    : site.isHealthy
+      ? 'healthy'
+      : 'not healthy';
+  const remarks = [
+    !site.isWanted ? 'leaving' : site.held !== site.wanted && isCounted && `going to ${site.wanted}`,
+    site.work && template && site.revision !== template.revision && 'older revision',
+    site.problem && 'unreachable',
+  ];
+  return [site.work ? amount : 'nothing yet', ...remarks].filter(Boolean).join(', ');
+}
+
+function aggregated(sites: Site[], situation: Situation): BindingStatus['aggregatedStatus'] {
+  const fits = allowance(STATUS_BYTES);
+  return sites.map((site) => ({
+    clusterName: site.name,
+    applied: site.isApplied,
+    status: site.status && fits([site.status])[0],
+    appliedMessage: site.isApplied
+      ? undefined
+      : `${site.name} ${obstacleIn(site)?.message ?? `has yet to get ${templateText(situation.subject.resource)}`}.`,
+  }));
+}
+
+function condition(
+  type: string,
+  [good, bad]: [string, string],
+  fault: string | undefined,
+  otherwise: string,
+): ConditionChange {
+  return { type, status: fault ? 'False' : 'True', reason: fault ? bad : good, message: fault ?? otherwise };
+}
+
+function conditionsOf(wanted: Site[], situation: Situation, unscheduled: Unscheduled): ConditionChange[] {
+  const nowhere = wanted.length === 0 ? 'It is bound to no cluster.' : undefined;
+  const unless = (holds: (site: Site) => boolean, words: string): string | undefined => {
+    const names = wanted.filter((site) => !holds(site)).map(({ name }) => name);
+    return nowhere ?? (names.length > 0 ? `The current revision ${words} ${some(names)}.` : undefined);
+  };
+  const shares = some(
+    wanted.map(({ name, replicas }) => (replicas === undefined ? name : `${name} (${replicas})`)),
+    10,
+  );
+  const clusters = counted(wanted.length, 'cluster');
+  const isHealthy = (site: Site): boolean => isCurrent(site, situation) && site.isHealthy && !site.problem;
+  return [
+    condition(
+      'Scheduled',
+      ['BindingScheduled', 'BindingFailedScheduling'],
+      unscheduled?.message ?? nowhere,
+      `It is bound to ${shares}.`,
+    ),
+    condition(
+      'FullyApplied',
+      ['FullyAppliedSuccess', 'FullyAppliedFailed'],
+      unless((site) => isCurrent(site, situation), 'is not applied in'),
+      `It is applied in ${clusters}.`,
+    ),
+    condition(
+      'Healthy',
+      ['Healthy', 'NotHealthy'],
+      unless(isHealthy, 'is not healthy in'),
+      `It is healthy in ${clusters}.`,
+    ),
+  ];
+}
+
+function noticesOf(
+  [scheduled, applied]: ConditionChange[],
+  faults: Wait[],
+  { template }: Situation,
+): Notice[] {
+  if (!scheduled || !applied || !template) return [];
+  const isScheduled = scheduled.status === 'True';
+  const occasion = `${template.revision} ${scheduled.message}`;
+  return [
+    // The numbers in a failure change with every pod, and one Event for each would flood the cluster.
+    notice(
+      !isScheduled,
+      `ScheduleBinding${isScheduled ? 'Succeed' : 'Failed'}`,
+      scheduled.message,
+      isScheduled ? scheduled.message : template.revision,
+    ),
+    ...faults.map(({ object, message }) =>
+      notice(true, 'SyncWorkFailed', `${object} ${message}.`, `${template.revision} ${object}`),
+    ),
+    ...(applied.status === 'True' && isScheduled
+      ? [
+          notice(false, 'SyncWorkSucceed', applied.message, occasion),
+          notice(false, 'AggregateStatusSucceed', 'The status of every copy is in the binding.', occasion),
+        ]
+      : []),
+  ];
+}
+
+export function reportOf(
+  situation: Situation,
+  moves: Moves,
+  unscheduled: Unscheduled,
+): Omit<Facts, 'away'> & { notices: Notice[] } {
+  const { sites, template, healthyRevision } = situation;
+  const wanted = sites.filter(({ isWanted }) => isWanted);
+  const shown = sites.filter(({ isWanted, work }) => isWanted || work);
+  const conditions = conditionsOf(wanted, situation, unscheduled);
+  const faulty = wanted.filter(({ fault, rival, problem }) => !problem && (fault ?? rival));
+  const failed = wanted.filter(
+    (site) =>
+      (site.isFailed && site.revision === template?.revision) ||
+      (faulty.includes(site) && !PASSING_FAULTS.includes(site.fault?.cause ?? '')),
+  );
+  const [failure] = failed.flatMap((site) => waitIn(site, situation));
+  const isThrough =
+    template &&
+    wanted.some((site) => isCurrent(site, situation)) &&
+    !wanted.some((site) => holdsWave(site, template.revision));
+  // What is left on a cluster that is away goes when it returns, and holds nothing up.
+  const isLeftOver = sites.some(
+    ({ reach, work, isWanted, held, wanted }) => work && reach !== 'Away' && (!isWanted || held > wanted),
+  );
+  return {
+    conditions,
+    revision: template?.revision,
+    healthyRevision: isThrough ? template.revision : healthyRevision,
+    aggregatedStatus: aggregated(
+      shown.filter(({ reach, isWanted }) => reach !== 'Unregistered' || isWanted),
+      situation,
+    ),
+    clusters: shown.map((site) => ({
+      name: site.name,
+      state: stateOf(site, situation),
+      healthy: isCurrent(site, situation) && site.isHealthy && !site.problem,
+    })),
+    failure: unscheduled?.isFailure
+      ? unscheduled.message
+      : failure && `${failure.object} ${failure.message}.`,
+    isSettled:
+      !unscheduled &&
+      !isLeftOver &&
+      moves.orders.length === 0 &&
+      (wanted.length === 0 || conditions[2]?.status === 'True'),
+    isPolled:
+      faulty.length > 0 || sites.some(({ reach, lacking }) => reach === 'Unread' || lacking.length > 0),
+    waits: [...sites.flatMap((site) => waitIn(site, situation)), ...moves.waits],
+    notices: noticesOf(
+      conditions,
+      faulty.flatMap((site) => waitIn(site, situation)),
+      situation,
+    ),
+  };
+}

@@ -1,0 +1,88 @@
+// What the bridge keeps of bindings, policies, Works and copies.
+import type { StoredBinding, TemplateRef } from '../../api/bindings/binding.ts';
+import type { StoredPolicy } from '../../api/bindings/policy.ts';
+import type { BindingKind, ObjectRef, PolicyKind } from '../../api/kinds.ts';
+import type { KubeObject } from '../../api/kubernetes.ts';
+import type { Foreign } from '../foreign.ts';
+import { desiredBy, type StoredObject } from '../objects.ts';
+import { toWatchedTop, type WatchedTop } from '../watched.ts';
+import { fingerprintOf, revisionOf, versionOf } from './copies.ts';
+import { DEPENDENCY_KINDS } from './dependencies.ts';
+import { bindingOf } from './naming.ts';
+
+export interface WatchedBinding extends WatchedTop {
+  binding: StoredBinding;
+  /** It differs when its policy should look again. */
+  outcome: string;
+}
+
+export interface WatchedPolicy extends WatchedTop {
+  /** Absent for one that is invalid. */
+  policy?: StoredPolicy;
+  /** It differs when its bindings should look again. */
+  terms: string;
+}
+
+export function toWatchedBinding(kind: BindingKind, object: StoredObject): WatchedBinding {
+  const [top, { metadata, spec, status }] = [toWatchedTop(kind, object), object as StoredBinding];
+  const { phase, message, observed, observedGeneration, healthyRevision, waitingFor = [] } = status ?? {};
+  const outcome = {
+    phase,
+    message,
+    observed,
+    observedGeneration,
+    healthyRevision,
+    waitingFor: waitingFor.slice(0, 1),
+  };
+  return {
+    ...top,
+    cue: top.cue + JSON.stringify(metadata.labels),
+    binding: { kind, metadata: { ...metadata, managedFields: undefined }, spec, status: outcome },
+    outcome: JSON.stringify([outcome, metadata.generation, metadata.labels]),
+  };
+}
+
+export function toWatchedPolicy(kind: PolicyKind, object: StoredObject): WatchedPolicy {
+  const [top, policy] = [toWatchedTop(kind, object), { ...object, kind } as StoredPolicy];
+  const isValid = 'manifest' in desiredBy(object);
+  return { ...top, policy: isValid ? policy : undefined, terms: top.cue + `${policy.status?.paused}` };
+}
+
+/** The kinds that have to be watched for it. */
+export function typesIn(watched: WatchedBinding | WatchedPolicy): Pick<TemplateRef, 'apiVersion' | 'kind'>[] {
+  if (!('binding' in watched)) return watched.policy?.spec.resourceSelectors ?? [];
+  const { resource, propagateDeps } = watched.binding.spec;
+  return [resource, ...(propagateDeps ? DEPENDENCY_KINDS : []).map((kind) => ({ apiVersion: 'v1', kind }))];
+}
+
+export type WatchedTemplate = Foreign & { version: string };
+
+/** Not its annotations, where a Secret may have its data too. */
+export function toWatchedTemplate(template: Foreign): WatchedTemplate {
+  const { apiVersion, kind, metadata } = template;
+  const { namespace, name, uid, resourceVersion, labels } = metadata;
+  return {
+    apiVersion,
+    kind,
+    metadata: { namespace, name, uid, resourceVersion, labels },
+    version: versionOf(template),
+  };
+}
+
+export interface Part {
+  binding: ObjectRef;
+  /** It differs when the part has been changed, and `progress` when only its status has. */
+  cue: string;
+  progress?: string;
+}
+
+/** Its status is the keeper's own. */
+export function toWorkPart(work: KubeObject): Part {
+  const { uid, generation, labels } = work.metadata;
+  return { binding: bindingOf(work), cue: JSON.stringify([uid, generation, labels]) };
+}
+
+export function toCopyPart(copy: KubeObject & { status?: unknown }): Part {
+  const cue = [fingerprintOf(copy), revisionOf(copy), copy.metadata.deletionTimestamp].join();
+  return { binding: bindingOf(copy), cue, progress: JSON.stringify(copy.status) };
+}

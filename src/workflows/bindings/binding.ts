@@ -1,0 +1,178 @@
+// The keeper of a binding. Each turn surveys its clusters, and then schedules, grows, shrinks and removes, in that order.
+import type { BindingStatus } from '../../api/bindings/binding.ts';
+import type { Decision, Facts, Memory, Order } from '../../api/bindings/coordination.ts';
+import { apiVersionOf, type BindingKind } from '../../api/kinds.ts';
+import type { ManagedObject } from '../../api/manifest.ts';
+import type { Wait } from '../../api/status.ts';
+import { notice } from '../../rules/events.ts';
+import { withCondition } from '../../rules/status.ts';
+import { some } from '../../rules/text.ts';
+import { attempt } from '../calls.ts';
+import type { Charge, Keeper, KeeperState } from '../keeper.ts';
+import { keep } from '../kept.ts';
+import { announce, outcomeOf, sharedCharge, type SpreadState, spreadState } from './charge.ts';
+
+const RETRY_MS = 5000;
+/** The watches wake it sooner. This is for a wake that was lost, and for what no watch follows. */
+const LOOK_AGAIN_MS = 15_000;
+
+interface BindingState extends SpreadState, Pick<Memory, 'awaySince'> {
+  facts?: Facts;
+  surveyedAt: number;
+  /** What its own work of the last turn is waiting for. */
+  waits: Wait[];
+}
+
+type BindingKeeper = Keeper<BindingState>;
+
+const clustersIn = (items: { cluster: string }[]): string => some(items.map(({ cluster }) => cluster));
+
+async function sync(
+  { state }: BindingKeeper,
+  { subject }: Decision,
+  orders: Order[],
+  irreversible: boolean,
+): Promise<void> {
+  if (orders.length === 0) return;
+  const summary = `${irreversible ? 'Shrink it' : 'Apply it'} in ${clustersIn(orders)}`;
+  state.waits.push(...(await attempt(summary, (a) => a.syncWorks({ subject, orders }), { irreversible })));
+}
+
+async function remove({ state }: BindingKeeper, decision: Decision): Promise<void> {
+  const { subject, removals } = decision;
+  if (removals.length === 0) return;
+  const waits = await attempt(
+    `Remove it from ${clustersIn(removals)}`,
+    (a) => a.removeWorks({ subject, removals }),
+    { irreversible: true },
+  );
+  state.waits.push(...waits);
+  const about = { ...state.ref, apiVersion: apiVersionOf(state.ref.kind), uid: state.kept?.uid };
+  for (const { object, reason, message } of waits.filter((wait) => wait.reason !== 'Finalizer')) {
+    const failure = notice(true, 'CleanupWorkFailed', `${object} ${message}`, `${object} ${reason}`);
+    decision.told.push(failure.key);
+    if (!state.told.includes(failure.key)) decision.announcements.push({ ...failure, about });
+  }
+}
+
+/** True if it has changed something, so that what was surveyed is out of date. */
+async function act(keeper: BindingKeeper, decision: Decision): Promise<boolean> {
+  const [{ state }, { reschedule: patch, needs, end, removals }] = [keeper, decision];
+  const { ref } = state;
+  if (end) {
+    const summary = end.how === 'dissolve' ? 'Delete it, since nothing needs it' : 'Let it go';
+    await attempt(summary, (a) => a.endBinding({ ref, ...end }), { irreversible: true });
+    return true;
+  }
+  if (patch && !(await attempt('Record its clusters', (a) => a.patchBinding({ ref, patch })))) return true;
+  if (needs.length > 0)
+    await attempt('Tell its dependencies where it is', (a) => a.stateNeeds({ ref, needs }));
+
+  const mayRetry = Date.now() >= state.retryAt;
+  if (mayRetry) state.retryAt = Date.now() + RETRY_MS;
+  const orders = decision.orders.filter(({ isRetry }) => mayRetry || !isRetry);
+  await sync(
+    keeper,
+    decision,
+    orders.filter(({ isDown }) => !isDown),
+    false,
+  );
+  await sync(
+    keeper,
+    decision,
+    orders.filter(({ isDown }) => isDown),
+    true,
+  );
+  await remove(keeper, decision);
+  await announce(state, decision);
+  return patch !== undefined || removals.length > 0 || orders.some(({ isRetry }) => !isRetry);
+}
+
+/** A pause, or a look at the cluster in service, starts the time afresh. */
+function timeFailover(keeper: BindingKeeper, { away, failoverAfterMs = Infinity }: Facts): void {
+  const { state } = keeper;
+  state.awaySince = Object.fromEntries(away.map((name) => [name, state.awaySince[name] ?? Date.now()]));
+  for (const since of Object.values(state.awaySince))
+    if (since + failoverAfterMs >= state.surveyedAt) keeper.wakeAt(since + failoverAfterMs);
+}
+
+async function takeTurn(keeper: BindingKeeper): Promise<void> {
+  const { state } = keeper;
+  const { ref, awaySince, told } = state;
+  const memory = {
+    isHeld: state.paused || state.suspended,
+    healthyRevision: state.facts?.healthyRevision,
+    awaySince,
+    told,
+  };
+  state.surveyedAt = Date.now();
+  const { decision, ...reading } = await attempt('Survey the binding and its clusters', (a) =>
+    a.surveyBinding({ ref, knownUID: state.kept?.uid, memory }),
+  );
+  const kept = keeper.observe(reading);
+  if (kept?.first) state.conditions = (kept.first.status as Partial<BindingStatus>).conditions ?? [];
+  state.waits = [];
+  if (!decision) return;
+
+  const { facts } = decision;
+  state.facts = facts;
+  state.conditions = facts.conditions.reduce(
+    (all, change) => withCondition(all, change, Date.now()),
+    state.conditions,
+  );
+  if (state.suspended) return void (state.awaySince = {});
+  timeFailover(keeper, facts);
+  const hasActed = await act(keeper, decision);
+  if (state.waits.length > 0 || decision.orders.some(({ isRetry }) => isRetry))
+    keeper.wakeAt(Date.now() + RETRY_MS);
+  if (hasActed && state.waits.length === 0) keeper.wake();
+  else if (facts.isPolled || !facts.isSettled)
+    keeper.wakeAt(Date.now() + (facts.isPolled ? RETRY_MS : LOOK_AGAIN_MS));
+}
+
+function statusOf(state: BindingState): Partial<BindingStatus> {
+  const { aggregatedStatus, clusters, revision, healthyRevision, observed } = state.facts ?? {};
+  const done = state.conditions.find(({ type }) => type === 'Healthy')?.message ?? '';
+  return {
+    ...outcomeOf(state, state.facts, done),
+    conditions: state.conditions,
+    aggregatedStatus,
+    clusters,
+    revision,
+    healthyRevision,
+    observed,
+  };
+}
+
+function chargeOf(keeper: BindingKeeper): Charge {
+  const { state } = keeper;
+  return {
+    ...sharedCharge(state),
+    turn: () => takeTurn(keeper),
+    status: () => statusOf(state),
+    waits: () => [
+      ...state.waits,
+      ...(state.kept?.problem && !state.kept.isDeleting ? [] : (state.facts?.waits ?? [])),
+    ],
+  };
+}
+
+function keepBinding(kind: BindingKind, input: unknown, carried: unknown): Promise<ManagedObject> {
+  const initial = (state: KeeperState): BindingState => ({
+    ...spreadState(state),
+    awaySince: {},
+    surveyedAt: 0,
+    waits: [],
+  });
+  return keep({ kind, initial, charge: chargeOf }, input, carried);
+}
+
+/** Copies an object of a namespace to its clusters, and keeps the copies as the template is. */
+export async function ResourceBinding(input: unknown, carried?: unknown): Promise<ManagedObject> {
+  return keepBinding('ResourceBinding', input, carried);
+}
+
+/** The same, for an object outside any namespace. */
+export async function ClusterResourceBinding(input: unknown, carried?: unknown): Promise<ManagedObject> {
+  return keepBinding('ClusterResourceBinding', input, carried);
+}
