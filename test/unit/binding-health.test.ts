@@ -1,0 +1,116 @@
+import { healthOf } from '../../src/rules/bindings/health.ts';
+import { objectOf } from './binding-world.ts';
+
+const copyOf = (kind, spec, status) =>
+  objectOf(kind, {
+    metadata: { generation: 2 },
+    spec,
+    status: status && { observedGeneration: 2, ...status },
+  });
+const health = (...args) => healthOf(copyOf(...args), true);
+const pods = (replicas, updatedReplicas, availableReplicas) => ({
+  replicas,
+  updatedReplicas,
+  availableReplicas,
+});
+const daemons = (updatedNumberScheduled, numberAvailable) => ({
+  desiredNumberScheduled: 3,
+  updatedNumberScheduled,
+  numberAvailable,
+});
+const says = (type, status, more) => ({ conditions: [{ type, status, ...more }] });
+const THREE = { replicas: 3 };
+const PARTITIONED = { ...THREE, updateStrategy: { rollingUpdate: { partition: 2 } } };
+const ON_DELETE = { ...THREE, updateStrategy: { type: 'OnDelete' } };
+
+test.each([
+  ['Deployment', 'that has rolled out', THREE, pods(3, 3, 3)],
+  ['Deployment', 'of no replicas', { replicas: 0 }, {}],
+  ['ReplicaSet', 'whose pods are available', THREE, { replicas: 3, availableReplicas: 3 }],
+  ['StatefulSet', 'that has rolled out as far as its partition', PARTITIONED, pods(3, 1, 3)],
+  ['StatefulSet', 'that is updated on deletion', ON_DELETE, pods(3, 0, 3)],
+  ['DaemonSet', 'that has rolled out', {}, daemons(3, 3)],
+  ['DaemonSet', 'that is updated on deletion', ON_DELETE, daemons(0, 3)],
+  ['Job', 'with a ready pod', { parallelism: 2 }, { ready: 1 }],
+  ['Job', 'that is complete', { parallelism: 2 }, says('Complete', 'True')],
+  ['Job', 'that is suspended', { parallelism: 2, suspend: true }, {}],
+  ['Pod', 'that is Ready', {}, says('Ready', 'True')],
+  ['Pod', 'that has succeeded', {}, { phase: 'Succeeded' }],
+  ['Service', 'without a load balancer', { type: 'ClusterIP' }, {}],
+  [
+    'Service',
+    'with an address',
+    { type: 'LoadBalancer' },
+    { loadBalancer: { ingress: [{ ip: '192.0.2.1' }] } },
+  ],
+  ['PersistentVolumeClaim', 'that waits for its first pod', {}, { phase: 'Pending' }],
+  ['ConfigMap', 'that exists', undefined, undefined],
+  ['Widget', 'that is Ready', {}, says('Ready', 'True', { observedGeneration: 2 })],
+  ['Widget', 'whose replicas are ready', THREE, { readyReplicas: 3 }],
+  ['Widget', 'that reports nothing', {}, undefined],
+])('a %s %s is healthy', (kind, _, spec, status) => {
+  expect(health(kind, spec, status).ailment).toBeUndefined();
+});
+
+test.each([
+  ['Deployment', 'that is short of a pod', THREE, pods(3, 3, 2), /2 of 3 replicas available/],
+  ['Deployment', 'whose old pods still serve', THREE, pods(4, 3, 3), /3 up to date/],
+  [
+    'Deployment',
+    'with the status of its last spec',
+    THREE,
+    { ...pods(3, 3, 3), observedGeneration: 1 },
+    /not been seen/,
+  ],
+  ['Deployment', 'without a status', THREE, undefined, /not been seen/],
+  [
+    'Deployment',
+    'that is over its quota',
+    THREE,
+    says('ReplicaFailure', 'True', { message: 'exceeded quota' }),
+    /exceeded quota/,
+  ],
+  ['StatefulSet', 'that is short of its partition', PARTITIONED, pods(3, 0, 3), /2 up to date/],
+  ['DaemonSet', 'that is rolling out', {}, daemons(2, 3), /2 up to date/],
+  // The API server leaves out a counter that is 0.
+  ['ReplicationController', 'without a ready pod', THREE, { replicas: 3 }, /0 of 3 replicas available/],
+  ['Job', 'whose pods are pending', { parallelism: 2 }, { active: 2 }, /no pod/],
+  ['Pod', 'that is not Ready', {}, { phase: 'Running' }, /Running/],
+  ['Service', 'without its address', { type: 'LoadBalancer' }, {}, /no address/],
+  ['Widget', 'that is not Ready', {}, says('Ready', 'False', { reason: 'NoDisk' }), /not Ready. NoDisk/],
+  [
+    'Widget',
+    'that was Ready before it changed',
+    {},
+    says('Ready', 'True', { observedGeneration: 1 }),
+    /not Ready/,
+  ],
+  ['Widget', 'that is short of a replica', THREE, { readyReplicas: 2 }, /2 of 3/],
+  ['Widget', 'with replicas and no status yet', THREE, undefined, /not been seen/],
+])('a %s %s is unhealthy, and has not failed', (kind, _, spec, status, words) => {
+  const { ailment = 'healthy', isFailed = false } = health(kind, spec, status);
+  expect([ailment, isFailed]).toEqual([expect.stringMatching(words), false]);
+});
+
+test.each([
+  ['Deployment', THREE, says('Progressing', 'False', { reason: 'ProgressDeadlineExceeded' })],
+  ['Job', {}, { ...says('Failed', 'True'), succeeded: 1 }],
+  ['Pod', {}, { phase: 'Failed' }],
+  ['PersistentVolumeClaim', {}, { phase: 'Lost' }],
+])('a %s whose controller has given up has failed', (kind, spec, status) => {
+  expect(health(kind, spec, status)).toMatchObject({ ailment: expect.any(String), isFailed: true });
+});
+
+test('pods of an older revision count as available', () => {
+  expect(health('Deployment', THREE, pods(4, 1, 3)).available).toBe(3);
+});
+
+test('a kind that has no status is not waited for', () => {
+  expect(healthOf(copyOf('Widget', THREE), false)).toEqual({});
+});
+
+test('a copy that is being deleted is unhealthy', () => {
+  expect(healthOf(objectOf('ConfigMap', { metadata: { deletionTimestamp: 'now' } }), false).ailment).toMatch(
+    /being deleted/,
+  );
+});

@@ -1,0 +1,96 @@
+import { checkManifest } from '../../src/api/manifest.ts';
+import { problemsText } from '../../src/api/problems.ts';
+import { patched } from '../../src/rules/patches.ts';
+
+const web = { apiVersion: 'apps/v1', kind: 'Deployment', name: 'web' };
+const binding = {
+  ...{ apiVersion: 'work.karmada.io/v1alpha2', kind: 'ResourceBinding' },
+  metadata: { namespace: 'shop', name: 'web' },
+  spec: { resource: web, clusters: [{ name: 'a', replicas: 2 }] },
+};
+const policy = {
+  ...{ apiVersion: 'policy.karmada.io/v1alpha1', kind: 'PropagationPolicy' },
+  metadata: binding.metadata,
+  spec: { resourceSelectors: [web] },
+};
+const [clusterBinding, clusterPolicy] = [binding, policy].map((manifest) =>
+  patched(manifest, { kind: `Cluster${manifest.kind}`, metadata: { namespace: null } }),
+);
+
+const annotated = (name, value) => ({ metadata: { annotations: { [`theseus.dev/${name}`]: value } } });
+const resource = (fields) => ({ spec: { resource: fields } });
+const selecting = (fields) => ({ spec: { resourceSelectors: [{ ...web, ...fields }] } });
+const scheduling = (replicaScheduling) => ({ spec: { placement: { replicaScheduling } } });
+const requesting = (resourceRequest) => ({ spec: { replicaRequirements: { resourceRequest } } });
+const weighing = (weight) =>
+  scheduling({
+    weightPreference: { staticWeightList: [{ targetCluster: { clusterNames: ['a'] }, weight }] },
+  });
+const refuses = (manifest) => (change, words) =>
+  expect(problemsText(checkManifest(patched(manifest, change)).problems ?? [])).toMatch(words);
+
+test.each([
+  ['a binding that names its clusters', binding, {}],
+  ['a binding that names none yet', binding, { spec: { clusters: null } }],
+  ['a binding with requests', binding, requesting({ cpu: '500m', memory: '2Gi', 'example.com/gpu': 1 })],
+  [
+    'a binding with dependants',
+    binding,
+    { spec: { requiredBy: [{ namespace: 'shop', name: 'api', clusters: [{ name: 'a' }] }] } },
+  ],
+  ['a binding in waves', binding, annotated('waves', 'staging; eu-west, eu-north; 2')],
+  [
+    'a binding of a role with a colon in its name',
+    clusterBinding,
+    resource({ kind: 'ClusterRole', name: 'system:viewer' }),
+  ],
+  ['a policy with weights', policy, weighing(2)],
+  ['a policy with failover', policy, annotated('failover-after', '5m')],
+  ["a cluster's policy that selects in one namespace", clusterPolicy, selecting({ namespace: 'bank' })],
+])('%s is accepted as it is, and its status is dropped', (_, base, change) => {
+  const manifest = patched(base, change);
+  expect(checkManifest({ ...manifest, status: { phase: '' } })).toEqual({ value: manifest });
+});
+
+test.each([
+  [resource(null), /^spec.resource is missing/],
+  [resource({ namespace: 'bank' }), /^spec.resource.namespace must be the binding's own/],
+  [{ metadata: { namespace: 'kube-system' } }, /^metadata.namespace is reserved/],
+  [
+    { metadata: { namespace: null }, ...resource({ namespace: 'theseus-system' }) },
+    /^spec.resource.namespace is reserved/,
+  ],
+  [resource({ kind: 'Work' }), /^spec.resource.kind .*stays in the hub/],
+  [resource({ kind: 'PropagationPolicy' }), /^spec.resource.kind .*stays in the hub/],
+  [resource({ apiVersion: 'apps/v1/deployments' }), /^spec.resource.apiVersion must be such as/],
+  ...['..', 'a/b', 'a%2Fb', ''].map((name) => [resource({ name }), /^spec.resource.name must be the name/]),
+  [{ spec: { clusters: [{ name: 'a' }, { name: 'a' }] } }, /^spec.clusters must name each cluster once/],
+  [{ spec: { clusters: [{ name: 'a', replicas: -1 }] } }, /^spec.clusters\[0\].replicas must be 0 or more/],
+  [{ spec: { clusters: [{ name: 'a', replica: 1 }] } }, /^spec.clusters\[0\].replica .*replicas/],
+  [requesting({ cpu: 'half' }), /^spec.replicaRequirements.resourceRequest.cpu must be a quantity/],
+  [annotated('waves', 'a;;b'), /must list waves/],
+  [annotated('failover', '5m'), /not a known annotation/],
+  [{ apiVersion: 'work.karmada.io/v1alpha1' }, /^apiVersion must be work.karmada.io\/v1alpha2/],
+  [{ apiVersion: 'work.karmada.io/v1alpha1', kind: 'Work' }, /^kind Work is made by/],
+])('a binding with %j is refused', refuses(binding));
+
+test.each([[resource({ namespace: 'shop' }), /^spec.resource.namespace must be left out/]])(
+  "a cluster's binding with %j is refused",
+  refuses(clusterBinding),
+);
+
+test.each([
+  [{ spec: { resourceSelectors: [] } }, /^spec.resourceSelectors must select something/],
+  [selecting({ namespace: 'bank' }), /^spec.resourceSelectors may select only in the policy's own namespace/],
+  [{ metadata: { namespace: 'karmada-system' } }, /^metadata.namespace is reserved/],
+  [{ metadata: { name: 'a'.repeat(64) } }, /^metadata.name must be at most 63/],
+  [scheduling({ replicaSchedulingType: 'Duplicate' }), /replicaSchedulingType cannot be .*Duplicated/],
+  [weighing(1.5), /weight must be a whole number/],
+  [{ spec: { placement: { spreadConstraints: [] } } }, /^spec.placement.spreadConstraints /],
+  [annotated('failover-after', 'soon'), /failover-after/],
+])('a policy with %j is refused', refuses(policy));
+
+test.each([
+  [selecting({ namespace: 'kube-system' }), /namespace is reserved/],
+  [selecting({ kind: 'ResourceBinding' }), /stays in the hub/],
+])("a cluster's policy with %j is refused", refuses(clusterPolicy));
