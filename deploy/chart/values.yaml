@@ -94,6 +94,14 @@ jobs:
     allowChartNamespaces: []
     # For theseus.dev/check-query.
     prometheusUrl: ''
+  bindings:
+    # It includes reading the members' credentials, as for releases.
+    enabled: false
+    # The kinds that may be templates. The worker reads them in every namespace, and writes their status.
+    templates:
+      - { apiGroup: '', resources: [configmaps, secrets, services, serviceaccounts, persistentvolumeclaims] }
+      - { apiGroup: apps, resources: [deployments, statefulsets, daemonsets] }
+      - { apiGroup: batch, resources: [jobs, cronjobs] }
 
 systemNamespace:
   # Create theseus-system if it is missing. It holds the node gate, so it is never uninstalled.

@@ -13,7 +13,7 @@ import { hasStatus, retryOnConflict, unless } from '../kube/errors.ts';
 import { EVENTS, type Resource } from '../kube/resources.ts';
 import { eventsBetween } from '../rules/events.ts';
 import { bodyOf, steers, type StoredObject } from '../rules/objects.ts';
-import { mergePatch, patched as withPatch } from '../rules/patches.ts';
+import { mergePatch, patched as withPatch, replacing } from '../rules/patches.ts';
 import { canonical } from '../rules/text.ts';
 import { refusal } from './failures.ts';
 import { derivedName } from './names.ts';
@@ -167,7 +167,8 @@ export async function writeStatus(
     const current = uid ? await kube.find(resource, refOf(object)) : undefined;
     if (uid && current?.metadata.uid !== uid) return undefined;
     if (resourceVersion && current?.metadata.resourceVersion !== resourceVersion) return undefined;
-    const status = Object.fromEntries(changed.map((field) => [field, now?.[field] ?? null]));
+    const old = (current?.status as typeof then) ?? then;
+    const status = Object.fromEntries(changed.map((field) => [field, replacing(old?.[field], now?.[field])]));
     const metadata = { resourceVersion: current?.metadata.resourceVersion };
     return unless(
       kube.patch(resource, { ...refOf(object), subresource: 'status' }, { metadata, status }),

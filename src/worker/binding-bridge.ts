@@ -113,11 +113,12 @@ export class BindingBridge {
   }
 
   private onBinding({ before, after }: Change<WatchedBinding>): void {
-    if (after && before?.cue !== after.cue) for (const type of typesIn(after)) void this.follow(type);
+    const [isEdited, hasNews] = [before?.cue !== after?.cue, before?.outcome !== after?.outcome];
+    if (after && isEdited) for (const type of typesIn(after)) void this.follow(type);
     for (const { binding } of [before, after].filter((each) => each !== undefined)) {
-      if (before?.cue !== after?.cue) for (const ref of dependantsOf(binding)) this.note(ref, PROGRESS_MS);
-      const policy = policyOf(binding);
-      if (policy && before?.outcome !== after?.outcome) this.note(policy, OUTCOME_MS);
+      const policy = hasNews && policyOf(binding);
+      if (policy) this.note(policy, OUTCOME_MS);
+      for (const ref of isEdited ? dependantsOf(binding) : []) this.note(ref, PROGRESS_MS);
     }
     // Its template, or its name, may be free now.
     if (before && !after) for (const policy of this.allPolicies()) this.note(policy, OUTCOME_MS);
@@ -135,13 +136,16 @@ export class BindingBridge {
   private onTemplate({ before, after }: Change<WatchedTemplate>): void {
     const template = after ?? before;
     if (!template || before?.version === after?.version) return;
-    const { namespace = '' } = template.metadata;
     for (const binding of this.bindingsBy('template', templateKey({ ...template, ...template.metadata })))
       this.note(binding);
     for (const each of this.allPolicies())
       if (each.policy && selects(each.policy, template)) this.note(each, before && after && OUTCOME_MS);
-    // A workload may have been waiting for it, or have gone without.
-    if (before ?? !DEPENDENCY_KINDS.some((kind) => kind === template.kind)) return;
+    if (!before) this.onArrival(template);
+  }
+
+  /** A workload may have been waiting for it, or have gone without. */
+  private onArrival({ kind, metadata: { namespace = '' } }: WatchedTemplate): void {
+    if (!DEPENDENCY_KINDS.some((each) => each === kind)) return;
     for (const each of this.bindingsBy('namespace', namespace))
       if (each.binding.spec.propagateDeps) this.note(each, PROGRESS_MS);
   }

@@ -1,13 +1,10 @@
-import { fileURLToPath } from 'node:url';
 import { PIVOT_STATES } from '../../src/api/pivot/names.ts';
-import { NAMESPACES, SERVICE_ACCOUNTS } from '../../src/kube/resources.ts';
 import { CASCADE } from '../../src/lab/pivot/argo-cd.ts';
 import { NOT_JOINED } from '../../src/lab/pivot/cluster-api.ts';
 import { eventually } from '../support/eventually.ts';
 import { APPROVAL, IRONIC, isWrite, usePivotStage, withPivot, works } from '../support/pivot.ts';
 
 const stage = usePivotStage({ crds: true, world: { isTargetReady: true } });
-const CHART = fileURLToPath(new URL('../../deploy/chart', import.meta.url));
 const textIn = ({ data }) =>
   Object.fromEntries(Object.entries(data).map(([key, value]) => [key, atob(value)]));
 const shows = (actor, status) => eventually(async () => expect(await actor.status()).toMatchObject(status));
@@ -309,36 +306,13 @@ test("the profile names what Kanod's page does not, and a bad one is named", asy
 });
 
 test("the chart's service account alone deploys and pivots a cluster", async () => {
-  await stage.kube.create(NAMESPACES, {}, { metadata: { name: 'ops' } });
-  const values = [
-    'temporal.address=temporal.test:7233',
-    'jobs.nodes.enabled=false',
-    'jobs.pivot.enabled=true',
+  const kubeconfig = await stage.chartAccount(
+    'pivot',
     `jobs.pivot.deploymentNamespaces={${IRONIC.namespace}}`,
     'jobs.pivot.byoHosts={paris-byo}',
-  ];
-  expect(
-    await stage.tool(
-      'helm',
-      'install',
-      'theseus',
-      CHART,
-      '--namespace=ops',
-      ...values.map((value) => `--set=${value}`),
-    ),
-  ).toMatchObject({ code: 0 });
-  const { token } = (
-    await stage.kube.create(
-      SERVICE_ACCOUNTS,
-      { namespace: 'ops', name: 'theseus', subresource: 'token' },
-      { spec: {} },
-    )
-  ).status;
+  );
   await stage.expectNoSecretTold();
-  await stage.worker.stop();
-  stage.worker = await stage.lab.startWorker([], {
-    KUBECONFIG: stage.lab.cluster.writeKubeconfig('theseus', { token }),
-  });
+  await stage.restartWorker({ KUBECONFIG: kubeconfig });
 
   const site = await stage.site();
   const { actor, before, pivot } = await site.deployed();

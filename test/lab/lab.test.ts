@@ -103,6 +103,12 @@ test('the pivot demo shows the 26 steps, and names its stand-ins', async () => {
   expect(stderr).toContain('Argo CD, Cluster API, Metal3 and the Kanod operator are stand-ins');
 });
 
+test('the bindings demo spreads a Deployment and its ConfigMap, and moves replicas without losing one', async () => {
+  const { code, stdout } = await theseus(['demo', 'bindings'], { env });
+  expect(stdout).toContain('ok     ready replicas never fell below 10 (10)');
+  expect({ code, failed: stdout.match(/FAILED.*/g) }).toEqual({ code: 0, failed: null });
+});
+
 test('the releases demo takes a chart through its steps in two clusters, and rolls a bad one back', async () => {
   const { code, stdout } = await theseus(['demo', 'releases'], { env });
   expect({ code, failed: stdout.match(/^FAILED.*/gm) }).toEqual({ code: 0, failed: null });

@@ -8,7 +8,7 @@ import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { ensureNamespace } from '../../src/activities/namespace.ts';
-import { CONFIG_MAPS, SECRETS, SERVICE_ACCOUNTS } from '../../src/kube/resources.ts';
+import { CONFIG_MAPS, SECRETS } from '../../src/kube/resources.ts';
 import { establish } from '../../src/lab/crds.ts';
 import { labResource, standInCrd } from '../../src/lab/pivot/kinds.ts';
 import { eventually } from '../support/eventually.ts';
@@ -344,31 +344,7 @@ test("a missed deadline, and a user's workflow, roll a Release back", async () =
 });
 
 test("the chart's service account alone releases and deletes an Application that kubectl applies", async () => {
-  await ensureNamespace(stage.kube, 'ops');
-  const values = [
-    'temporal.address=temporal.test:7233',
-    'jobs.nodes.enabled=false',
-    'jobs.releases.enabled=true',
-  ];
-  const chart = fileURLToPath(new URL('../../deploy/chart', import.meta.url));
-  expect(
-    await stage.tool(
-      'helm',
-      'install',
-      'theseus',
-      chart,
-      '--namespace=ops',
-      ...values.map((value) => `--set=${value}`),
-    ),
-  ).toMatchObject({ code: 0 });
-  const { token } = (
-    await stage.kube.create(
-      SERVICE_ACCOUNTS,
-      { namespace: 'ops', name: 'theseus', subresource: 'token' },
-      { spec: {} },
-    )
-  ).status;
-  await stage.restartWorker({ KUBECONFIG: stage.lab.cluster.writeKubeconfig('theseus', { token }) });
+  await stage.restartWorker({ KUBECONFIG: await stage.chartAccount('releases') });
   const app = await stage.app();
   const kubectl = async (...args) =>
     expect(await stage.kubectl(['-n', app.namespace, ...args])).toMatchObject({ code: 0 });

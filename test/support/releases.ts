@@ -141,7 +141,6 @@ class App {
 export class ReleaseStage extends Stage {
   count = 0;
   apps = [];
-  workerArgs = [];
 
   async open(options) {
     await super.open({ ...options, worker: false, crds: true });
@@ -151,11 +150,6 @@ export class ReleaseStage extends Stage {
     ]);
     await this.repository.publish('1.0.0');
     await this.restartWorker();
-  }
-
-  async restartWorker(env) {
-    await this.worker?.stop();
-    this.worker = await this.lab.startWorker(this.workerArgs, env);
   }
 
   async app(clusters = 1) {

@@ -1,13 +1,15 @@
 import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
 import { Client, Connection } from '@temporalio/client';
 import { submit, verdictOn } from '../../src/activities/actors.ts';
+import { ensureNamespace } from '../../src/activities/namespace.ts';
 import { readGate } from '../../src/activities/nodes/gate-store.ts';
 import { resourceOf } from '../../src/activities/objects.ts';
 import { refOf, refText } from '../../src/api/kinds.ts';
 import { isFinal } from '../../src/api/status.ts';
 import { discover } from '../../src/kube/discovery.ts';
-import { CONFIG_MAPS, NODES, PODS } from '../../src/kube/resources.ts';
+import { CONFIG_MAPS, NODES, PODS, SERVICE_ACCOUNTS } from '../../src/kube/resources.ts';
 import { addApps, addNodes, createApp, isServing, podsOf, podTemplate } from '../../src/lab/fleet.ts';
 import { Lab } from '../../src/lab/lab.ts';
 import { Witness } from '../../src/lab/witness.ts';
@@ -95,6 +97,7 @@ class Actor {
 export class Stage {
   created = [];
   witnesses = [];
+  workerArgs = [];
 
   get kube() {
     return this.lab.kube;
@@ -123,6 +126,36 @@ export class Stage {
       env: this.lab.env,
       input: typeof input === 'object' ? JSON.stringify(input) : input,
     });
+  }
+
+  /** Installs the chart with only that job, and returns a kubeconfig of its service account. */
+  async chartAccount(job, ...values) {
+    await ensureNamespace(this.kube, 'ops');
+    const chart = fileURLToPath(new URL('../../deploy/chart', import.meta.url));
+    const all = [
+      'temporal.address=temporal.test:7233',
+      'jobs.nodes.enabled=false',
+      `jobs.${job}.enabled=true`,
+      ...values,
+    ];
+    expect(
+      await this.tool(
+        'helm',
+        'install',
+        'theseus',
+        chart,
+        '--namespace=ops',
+        ...all.map((value) => `--set=${value}`),
+      ),
+    ).toMatchObject({ code: 0 });
+    const place = { namespace: 'ops', name: 'theseus', subresource: 'token' };
+    const { token } = (await this.kube.create(SERVICE_ACCOUNTS, place, { spec: {} })).status;
+    return this.lab.cluster.writeKubeconfig('theseus', { token });
+  }
+
+  async restartWorker(env) {
+    await this.worker?.stop();
+    this.worker = await this.lab.startWorker(this.workerArgs, env);
   }
 
   /** A CronJob for hooks to take their template from. */

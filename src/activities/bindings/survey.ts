@@ -58,6 +58,15 @@ function bare(binding: StoredBinding): StoredBinding {
   };
 }
 
+/** For a keeper that has just started. */
+function recalled(memory: Memory, { status = {} }: StoredBinding): Memory {
+  return {
+    ...memory,
+    healthyRevision: status.healthyRevision,
+    isHeld: memory.isHeld || status.paused === true,
+  };
+}
+
 export async function surveyBinding(
   scope: Scope,
   { memory: given, ...request }: ReadingRequest & { memory: Memory },
@@ -65,14 +74,7 @@ export async function surveyBinding(
   const { stored, kept, refused } = await takeUp(scope, request);
   if (!stored || !kept || (kept.problem && !kept.isDeleting)) return { kept, refused };
   const binding = kept.problem ? bare(stored as StoredBinding) : (stored as StoredBinding);
-  const recalled = kept.first && binding.status;
-  const memory = recalled
-    ? {
-        ...given,
-        healthyRevision: recalled.healthyRevision,
-        isHeld: given.isHeld || recalled.paused === true,
-      }
-    : given;
+  const memory = kept.first ? recalled(given, binding) : given;
   const ground = await readGround(scope, binding, memory);
   const { decision, reports, notices } = decide(ground);
 

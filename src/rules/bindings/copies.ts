@@ -139,7 +139,10 @@ export function takenOver({
   const isTaken = ({ manager = '', subresource }: FieldsEntry): boolean =>
     subresource !== 'status' && !manager.startsWith('kube-');
   const taken = managedFields.filter(isTaken);
-  const fieldsV1 = taken.reduce((all, entry) => patched(all, { ...entry.fieldsV1, 'f:metadata': null }), {});
+  const fieldsV1 = taken.reduce<object>(
+    (all, entry) => patched(all, { ...(entry.fieldsV1 as object), 'f:metadata': null }),
+    {},
+  );
   if (Object.keys(fieldsV1).length === 0) return undefined;
   return [
     { manager: FIELD_MANAGER, operation: 'Apply', apiVersion, fieldsType: 'FieldsV1', fieldsV1 },

@@ -90,7 +90,12 @@ function conventional(copy: Foreign): Health {
       textAt(each, 'status') !== 'True' || (numberAt(each, 'observedGeneration') ?? generation) < generation,
   );
   if (bad) return { ailment: `is not ${textAt(bad, 'type')}${said(bad) && `. ${said(bad)}`}` };
-  const available = numberAt(copy, 'status.availableReplicas') ?? numberAt(copy, 'status.readyReplicas');
+  // A count of zero is usually left out.
+  const isCounting = verdicts.length === 0 && numberAt(copy, 'status.replicas') !== undefined;
+  const available =
+    numberAt(copy, 'status.availableReplicas') ??
+    numberAt(copy, 'status.readyReplicas') ??
+    (isCounting ? 0 : undefined);
   const wanted = replicasOf(copy);
   if (wanted === undefined || available === undefined) return {};
   const all = numberAt(copy, 'status.replicas') ?? available;
@@ -100,6 +105,7 @@ function conventional(copy: Foreign): Health {
 const RULES: Record<string, (copy: Foreign) => Health> = {
   'Deployment.apps': (copy) => replicated(copy, counter(copy, 'updatedReplicas')),
   'ReplicaSet.apps': (copy) => replicated(copy, counter(copy, 'replicas')),
+  ReplicationController: (copy) => replicated(copy, counter(copy, 'replicas')),
   'StatefulSet.apps': statefulSet,
   'DaemonSet.apps': daemonSet,
   'Job.batch': job,

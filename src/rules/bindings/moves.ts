@@ -30,26 +30,31 @@ export interface Moves {
 
 const namesOf = (sites: Site[]): string => some(sites.map(({ name }) => name));
 
+const sum = (sites: Site[], of: (site: Site) => number): number =>
+  sites.reduce((all, site) => all + of(site), 0);
+const isShort = ({ wanted, available }: Site): boolean => available < wanted;
+const spareIn = ({ wanted, available }: Site): number => Math.max(0, available - wanted);
+
 /**
  * How many replicas each giver keeps beyond its share. A cluster counts for nothing until all its share
  * is available: from 10/0 to 5/5, the first keeps 5 more while the second has 4.
  */
 export function keptBy(sites: Site[]): Map<string, number> {
-  let missing = sites.filter(isShort).reduce((sum, { wanted }) => sum + wanted, 0);
   const givers = sites.filter(({ reach, held, wanted }) => reach === 'Reached' && held > wanted);
+  const wantedIn = (isGiver: boolean): number =>
+    sum(sites, (site) => (isShort(site) && site.held > site.wanted === isGiver ? site.wanted : 0));
+  // A giver can be short itself. That holds only what does serve, or a broken workload could never be scaled down.
+  const serving = sum(givers, (site) => (site.isObserved ? spareIn(site) : site.held - site.wanted));
+  let missing = wantedIn(false) + Math.min(wantedIn(true), serving);
   return new Map(
     givers
-      .sort((a, b) => b.available - b.wanted - (a.available - a.wanted))
-      .map(({ name, held, wanted }) => {
-        const kept = Math.min(missing, held - wanted);
-        missing -= kept;
-        return [name, kept];
+      .sort((a, b) => spareIn(b) - spareIn(a))
+      .map((site) => {
+        const kept = Math.min(missing, site.held - site.wanted);
+        missing -= Math.min(kept, spareIn(site));
+        return [site.name, kept];
       }),
   );
-}
-
-function isShort({ held, wanted, available }: Site): boolean {
-  return held <= wanted && available < wanted;
 }
 
 /** A cluster that is away is passed over, unless it was given the revision and has not been seen healthy since. */
@@ -82,12 +87,14 @@ function holdsOn(site: Site, { sites, template, waves, healthyRevision, blocks }
 function completionsOf(site: Site, { sites, template, subject }: Situation): number | undefined {
   if (!isJob(subject.resource) || site.replicas === undefined) return undefined;
   const all = numberAt(template?.object, 'spec.completions');
-  const fixed = numberAt(site.copy ?? (site.work && manifestOf(site.work)), 'spec.completions');
-  if (all === undefined || fixed !== undefined) return fixed;
-  const shares = sites
-    .filter(({ isWanted }) => isWanted)
-    .map(({ name, wanted }) => ({ name, replicas: wanted }));
-  return amountIn(split(all, shares, templateKey(subject.resource)), site.name);
+  const fixedIn = ({ copy, work }: Site): number | undefined =>
+    numberAt(copy ?? (work && manifestOf(work)), 'spec.completions');
+  if (all === undefined || fixedIn(site) !== undefined) return fixedIn(site);
+  const open = sites.filter((each) => each.isWanted && fixedIn(each) === undefined);
+  const isIdle = open.every(({ wanted }) => wanted === 0);
+  const left = all - sum(sites, (each) => (each.isWanted ? (fixedIn(each) ?? 0) : 0));
+  const weights = open.map(({ name, wanted }) => ({ name, replicas: isIdle ? 1 : wanted }));
+  return amountIn(split(Math.max(0, left), weights, templateKey(subject.resource)), site.name);
 }
 
 /** What its Work is to be given, if that is not what it has. */
@@ -123,35 +130,37 @@ function repairOf(
   return [{ cluster: name, isRetry: fault !== undefined }];
 }
 
-function movesIn(site: Site, situation: Situation, kept: number): Partial<Moves> {
-  const { name: cluster, work, reach, isWanted, held, wanted } = site;
-  const resourceVersion = work?.metadata.resourceVersion;
-  if (site.rival) return {};
-  if (situation.isHeld) return { orders: reach === 'Reached' && isWanted ? repairOf(site, situation) : [] };
-  const isGivenUp = reach === 'Unregistered';
-  if (resourceVersion && (isGivenUp || (reach === 'Reached' && !isWanted && kept === 0)))
-    return { removals: [{ cluster, resourceVersion, isGivenUp }] };
-  if (reach !== 'Reached' || (!isWanted && !work)) return {};
-
+function changeIn(site: Site, situation: Situation, kept: number): Partial<Moves> {
+  const { name: cluster, work, isWanted, held, wanted } = site;
   const holds = isWanted ? holdsOn(site, situation) : [];
   const share = rewriteOf(site, situation, kept, isWanted && holds.length === 0);
+  const rewrite = share && { ...share, resourceVersion: work?.metadata.resourceVersion };
   const message = `keeps ${wanted + kept} until ${namesOf(situation.sites.filter(isShort))} can serve`;
   return {
-    orders: share
-      ? [{ cluster, rewrite: { ...share, resourceVersion }, isDown: wanted + kept < held }]
-      : repairOf(site, situation),
-    waits: [
-      ...holds,
-      ...(kept > 0
-        ? [{ object: `cluster/${cluster}`, reason: 'AwaitingReplacement', message } as const]
-        : []),
-    ],
+    orders: rewrite ? [{ cluster, rewrite, isDown: wanted + kept < held }] : repairOf(site, situation),
+    waits:
+      kept > 0 ? [...holds, { object: `cluster/${cluster}`, reason: 'AwaitingReplacement', message }] : holds,
   };
 }
 
+function movesIn(site: Site, situation: Situation, kept: number): Partial<Moves> {
+  const { name: cluster, work, reach, isWanted } = site;
+  if (site.rival) return {};
+  if (situation.isHeld) return { orders: reach === 'Reached' && isWanted ? repairOf(site, situation) : [] };
+  const isGivenUp = reach === 'Unregistered';
+  if (work && (isGivenUp || (reach === 'Reached' && !isWanted && kept === 0)))
+    return { removals: [{ cluster, resourceVersion: work.metadata.resourceVersion, isGivenUp }] };
+  return reach === 'Reached' && (isWanted || work) ? changeIn(site, situation, kept) : {};
+}
+
 export function movesOf(situation: Situation): Moves {
-  const kept = keptBy(situation.sites);
-  const all = situation.sites.map((site) => movesIn(site, situation, kept.get(site.name) ?? 0));
+  const { sites, template } = situation;
+  // Without the template, a new cluster can be given nothing, and the size of its share may be unknown.
+  const isStranded = !template && sites.some(({ isWanted, work }) => isWanted && !work);
+  const kept = keptBy(sites);
+  const all = sites.map((site) =>
+    movesIn(site, situation, isStranded ? Math.max(0, site.held - site.wanted) : (kept.get(site.name) ?? 0)),
+  );
   return {
     orders: all.flatMap(({ orders = [] }) => orders),
     removals: all.flatMap(({ removals = [] }) => removals),

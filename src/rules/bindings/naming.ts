@@ -12,9 +12,9 @@ import { addressText, keyOf, kindOf } from '../foreign.ts';
 const SPACE_PREFIX = 'karmada-es-';
 const LONGEST_LABEL = 63;
 
-/** Karmada hashes Go's dump of the string, and spells each decimal digit as a letter. */
+/** Karmada spells each decimal digit in the alphabet of generated names. */
 function hashOf(text: string): string {
-  const digits = fnv1a(`(string)${text}`, { size: 32 }).toString();
+  const digits = fnv1a(text, { size: 32 }).toString();
   return digits.replace(/\d/g, (digit) => NAME_ALPHABET.charAt(digit.charCodeAt(0) % NAME_ALPHABET.length));
 }
 
@@ -47,7 +47,7 @@ export function clusterOf({ metadata: { namespace = '', annotations } }: Work): 
 /** The binding that is made for a template. */
 export function bindingFor({ kind, namespace, name }: TemplateRef): ObjectRef {
   const stemmed = stem(`${name}-${kind}`, 240);
-  const own = stemmed.length < 240 ? stemmed : `${stemmed}-${hashOf(name + kind)}`;
+  const own = `${name}-${kind}`.length <= 240 ? stemmed : `${stemmed}-${hashOf(name + kind)}`;
   return namespace
     ? { kind: 'ResourceBinding', namespace, name: own }
     : { kind: 'ClusterResourceBinding', name: own };

@@ -159,7 +159,7 @@ export function reportOf(
   const [failure] = failed.flatMap((site) => waitIn(site, situation));
   const isThrough =
     template &&
-    wanted.some((site) => isCurrent(site, situation)) &&
+    wanted.some((site) => isCurrent(site, situation) && site.wanted > 0) &&
     !wanted.some((site) => holdsWave(site, template.revision));
   // What is left on a cluster that is away goes when it returns, and holds nothing up.
   const isLeftOver = sites.some(

@@ -74,7 +74,6 @@ function candidatesOf(prospects: Prospect[], request: Request): StoredMember[] {
     .sort((a, b) => byName(a.metadata.name, b.metadata.name));
 }
 
-/** A new placement starts afresh, with what the clusters hold counted as room. */
 function heldIn(candidates: StoredMember[], { previous }: Request): Amount[] {
   return previous
     .filter(({ name }) => candidates.some(({ metadata }) => metadata.name === name))
@@ -90,31 +89,33 @@ export function roomNeededIn(prospects: Prospect[], request: Request): string[] 
     : [];
 }
 
-function byWeight(candidates: StoredMember[], { placement, replicas = 0, seed }: Request): Amount[] {
+/** Where no candidate has a weight, those that no rule names share alike. */
+function byWeight(candidates: StoredMember[], { placement, replicas = 0, seed }: Request): Schedule {
   const rules = placement.replicaScheduling?.weightPreference?.staticWeightList ?? [];
-  const weights = candidates.map((member) => ({
-    name: member.metadata.name,
-    replicas: rules.find(({ targetCluster }) => isAffine(member, targetCluster))?.weight ?? 0,
-  }));
-  const counted =
-    total(weights) > 0
-      ? weights.filter((each) => each.replicas > 0)
-      : weights.map((each) => ({ ...each, replicas: 1 }));
-  return split(replicas, counted, seed);
+  const weighed = (otherwise: number): Amount[] =>
+    candidates
+      .map((member) => ({
+        name: member.metadata.name,
+        replicas: rules.find(({ targetCluster }) => isAffine(member, targetCluster))?.weight ?? otherwise,
+      }))
+      .filter((each) => each.replicas > 0);
+  const weights = [weighed(0), weighed(1)].find(({ length }) => length > 0);
+  return weights
+    ? { clusters: split(replicas, weights, seed) }
+    : { unschedulable: 'Each cluster that could take it has a weight of 0.' };
 }
 
 function byRoom(candidates: StoredMember[], request: Request, free: Amount[]): Schedule {
   const { replicas: count = 0, seed, isChanged } = request;
   const held = heldIn(candidates, request);
-  const room = free.map(({ name, replicas }) => ({
-    name,
-    replicas: replicas + (isChanged ? amountIn(held, name) : 0),
-  }));
+  // A new placement starts afresh, with what the clusters hold counted as room. One that is away has no room on record.
+  const freed = held.filter(({ name }) => isChanged && free.some((each) => each.name === name));
+  const room = free.map(({ name, replicas }) => ({ name, replicas: replicas + amountIn(freed, name) }));
   const clusters = divideByRoom({
     count,
     room,
     seed,
-    held: isChanged ? [] : held,
+    held: held.filter((each) => !freed.includes(each)),
     isAggregated: modeOf(request) === 'Aggregated',
   });
   if (clusters) return { clusters: clusters.sort((a, b) => byName(a.name, b.name)) };
@@ -145,7 +146,7 @@ export function schedule(prospects: Prospect[], request: Request, room: Amount[]
     case 'Duplicated':
       return { clusters: candidates.map(({ metadata: { name } }) => ({ name, replicas: request.replicas })) };
     case 'Static':
-      return { clusters: byWeight(candidates, request) };
+      return byWeight(candidates, request);
     case 'Dynamic':
     case 'Aggregated':
       return byRoom(candidates, request, room);

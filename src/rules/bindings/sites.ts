@@ -70,27 +70,37 @@ type Standing = Pick<
   'isApplied' | 'isHealthy' | 'isObserved' | 'status' | 'available' | 'fault' | 'ailment' | 'isFailed'
 >;
 
-function standingOf({ reach, work, copy, reports = false }: Sight, held: number): Standing {
-  const { conditions = [], observedGeneration, fingerprint, ...last } = work?.status ?? {};
-  const outcome =
-    observedGeneration === work?.metadata.generation
-      ? conditions.find(({ type }) => type === 'Applied')
-      : undefined;
-  const fault = outcome?.status === 'False' ? { cause: last.cause, message: outcome.message } : undefined;
-  const wasApplied = outcome?.status === 'True';
-  if (reach !== 'Reached') {
-    const [isHealthy, available] = [wasApplied && last.healthy === true, Math.min(held, last.available ?? 0)];
-    return {
-      fault,
-      isApplied: wasApplied,
+/** As its Work has it on record. */
+function lastStanding(work: Work | undefined, held: number): Standing {
+  const {
+    conditions = [],
+    observedGeneration,
+    cause,
+    healthy,
+    available = 0,
+    manifestStatuses,
+  } = work?.status ?? {};
+  const isTried = observedGeneration === work?.metadata.generation;
+  const { status, message = '' } = conditions.find(({ type }) => isTried && type === 'Applied') ?? {};
+  const isHealthy = status === 'True' && healthy === true;
+  return {
+    ...{
       isHealthy,
-      available,
+      isApplied: status === 'True',
       isObserved: isHealthy,
-      status: last.manifestStatuses?.[0]?.status,
-    };
-  }
+      available: Math.min(held, available),
+    },
+    fault: status === 'False' ? { cause, message } : undefined,
+    status: manifestStatuses?.[0]?.status,
+  };
+}
+
+function standingOf({ reach, work, copy, reports = false }: Sight, held: number): Standing {
+  const last = lastStanding(work, held);
+  const { fault } = last;
+  if (reach !== 'Reached') return last;
   if (!copy) return { fault, isApplied: false, isHealthy: false, isObserved: false, available: 0 };
-  const isApplied = wasApplied && fingerprint === fingerprintOf(copy);
+  const isApplied = last.isApplied && work?.status?.fingerprint === fingerprintOf(copy);
   const { available, ailment, isFailed } = healthOf(copy, reports);
   const size = Math.min(held, replicasOf(copy) ?? 1);
   return {
@@ -101,29 +111,33 @@ function standingOf({ reach, work, copy, reports = false }: Sight, held: number)
   };
 }
 
+/** Without what is not the binding's own. */
+function ownIn(seen: Sight, subject: Subject): Sight & Pick<Site, 'rival'> {
+  const { work, copy } = seen;
+  if (work && !isWorkOf(work, subject))
+    return { ...seen, work: undefined, copy: undefined, rival: refText(bindingOf(work)) };
+  return { ...seen, copy: copy && isOurs(copy, subject, work) ? copy : undefined };
+}
+
 export function siteOf(
   seen: Sight,
   subject: Subject,
   targets: Map<string, number | undefined>,
   template?: Template,
 ): Site {
-  const rival = seen.work && !isWorkOf(seen.work, subject) ? refText(bindingOf(seen.work)) : undefined;
-  const work = rival ? undefined : seen.work;
-  const copy = seen.copy && !rival && isOurs(seen.copy, subject, work) ? seen.copy : undefined;
-  const manifest = work && manifestOf(work);
+  const own = ownIn(seen, subject);
+  const manifest = own.work && manifestOf(own.work);
   // A Work that someone has deleted must not let its copy shrink before its turn.
-  const holding = manifest ?? copy;
+  const holding = manifest ?? own.copy;
   const held = holding ? (replicasOf(holding) ?? 1) : 0;
   const model = template?.object ?? holding;
   const size = model && replicasOf(model);
-  const [isWanted, replicas] = [
-    targets.has(seen.name),
-    size === undefined ? undefined : targets.get(seen.name),
-  ];
+  const isWanted = targets.has(seen.name);
+  const replicas = model && size === undefined ? undefined : targets.get(seen.name);
   return {
-    ...{ ...seen, work, copy, rival, isWanted, replicas, held, revision: revisionOf(manifest) },
+    ...{ ...own, isWanted, replicas, held, revision: revisionOf(manifest) },
     wanted: isWanted ? (replicas ?? size ?? 1) : 0,
-    ...standingOf({ ...seen, work, copy }, held),
+    ...standingOf(own, held),
   };
 }
 

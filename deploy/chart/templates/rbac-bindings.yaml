@@ -1,0 +1,31 @@
+{{- if .Values.jobs.bindings.enabled }}
+{{ include "theseus.grant" (dict "root" . "name" "bindings") }}
+rules:
+  - apiGroups: [work.karmada.io]
+    resources: [resourcebindings, clusterresourcebindings, works]
+    verbs: [get, list, watch, create, patch, update, delete]
+  - apiGroups: [policy.karmada.io]
+    resources: [propagationpolicies, clusterpropagationpolicies]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [work.karmada.io]
+    resources: [resourcebindings/status, clusterresourcebindings/status, works/status]
+    verbs: [patch]
+  - apiGroups: [policy.karmada.io]
+    resources: [propagationpolicies/status, clusterpropagationpolicies/status]
+    verbs: [patch]
+  # Each member's Works have a namespace of their own.
+  - apiGroups: ['']
+    resources: [namespaces]
+    verbs: [create]
+  {{- range .Values.jobs.bindings.templates }}
+  - apiGroups: [{{ quote .apiGroup }}]
+    resources: {{ toJson .resources }}
+    verbs: [get, list, watch]
+  - apiGroups: [{{ quote .apiGroup }}]
+    resources:
+      {{- range .resources }}
+      - {{ printf "%s/status" . | quote }}
+      {{- end }}
+    verbs: [patch]
+  {{- end }}
+{{- end }}
