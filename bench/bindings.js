@@ -71,13 +71,14 @@ export async function benchBindings({ bindings = '200' }) {
       areAll(copies, () => true),
       started,
     );
+    console.error(`${names.length} bindings arrived in ${arrived} s`);
     const healthy = await when(
       [policy],
       () => policy.all()[0]?.status?.healthyCount === names.length,
       started,
     );
     const requests = clusters.flatMap((each) => requestsBetween(each, started, Date.now())).length;
-    console.error(`${names.length} bindings arrived in ${arrived} s, and were healthy in ${healthy} s`);
+    console.error(`They were healthy in ${healthy} s`);
 
     // Time for the last status and Event to land. A block that comes and goes then makes every keeper look twice.
     await delay(5000);

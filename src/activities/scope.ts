@@ -29,6 +29,8 @@ export interface Services {
   watchedBlocks?: (namespace: string) => Block[] | undefined;
   /** The same for bindings. Their status is cut down to what a policy reads. */
   watchedBindings?: (kind: BindingKind, namespace?: string) => StoredBinding[] | undefined;
+  /** The same for the namespaces that have a Work of that name. */
+  watchedWorks?: (name: string) => string[] | undefined;
   /** It is the worker of `--local`. */
   isLocalWorker: boolean;
   members: Members;

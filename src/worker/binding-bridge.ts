@@ -71,7 +71,13 @@ export class BindingBridge {
         : undefined;
     };
 
-    const works = new Informer(services.kube, { resource: WORKS, view: toWorkPart });
+    const works = new Informer(services.kube, {
+      resource: WORKS,
+      view: toWorkPart,
+      indexes: { name: ({ name }) => name },
+    });
+    services.watchedWorks = (name) =>
+      works.isCurrent ? works.by('name', name).map(({ namespace }) => namespace) : undefined;
     const timer = setInterval(() => this.followAll(), FOLLOW_MS).unref();
     const wakeAll = (): void => this.wakeAll();
     services.members.events.on('change', wakeAll);

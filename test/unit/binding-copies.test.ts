@@ -196,7 +196,7 @@ describe('a Secret', () => {
 test('a copy is ours by its label, or by the uid that its Work remembers', () => {
   const stranger = objectOf('ConfigMap');
   const subject = subjectOf(bindingOver(stranger));
-  const work = { status: { fingerprint: fingerprintOf(stranger) } };
+  const work = { metadata: { namespace: 'karmada-es-a' }, status: { fingerprint: fingerprintOf(stranger) } };
   expect(isOurs(stamped(portable(stranger), subject, SHARE), subject)).toBe(true);
   expect(isOurs(stranger, subject, work)).toBe(true);
   expect(isOurs(stranger, subject)).toBe(false);

@@ -4,17 +4,15 @@ import type { Memory, Subject } from '../../api/bindings/coordination.ts';
 import { GLOBAL_BLOCK_NAMESPACE } from '../../api/blocks.ts';
 import type { Wait } from '../../api/status.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { isLabelled, manifestOf, revisionOf, type Template } from '../../rules/bindings/copies.ts';
+import { isLabelled, revisionOf, type Template } from '../../rules/bindings/copies.ts';
 import type { Ground } from '../../rules/bindings/decision.ts';
-import { dependantsOf, dependenciesOf, type Dependency } from '../../rules/bindings/dependencies.ts';
 import {
-  clusterOf,
-  subjectOf,
-  templateKey,
-  templateOf,
-  templateText,
-  workName,
-} from '../../rules/bindings/naming.ts';
+  dependantsOf,
+  dependenciesOf,
+  type Dependency,
+  isRequiredBy,
+} from '../../rules/bindings/dependencies.ts';
+import { clusterOf, subjectOf, templateKey, templateOf, templateText } from '../../rules/bindings/naming.ts';
 import { type Sight, targetsOf } from '../../rules/bindings/sites.ts';
 import { blockWaits } from '../../rules/blocks.ts';
 import type { Foreign } from '../../rules/foreign.ts';
@@ -25,7 +23,7 @@ import { troubleOf } from '../failures.ts';
 import { findObject } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { placingOf, readPolicy } from './placing.ts';
-import { listBindings, readTemplate, servedBy, WORKS } from './store.ts';
+import { listBindings, readTemplate, readWorks, servedBy } from './store.ts';
 
 /** `revision` is absent where the hub has no such object. */
 type Needed = Dependency & { revision?: string };
@@ -111,10 +109,9 @@ export async function readGround(
 ): Promise<Ground> {
   const { kube, members, signal } = scope;
   const [subject, { namespace, deletionTimestamp }] = [subjectOf(stored), stored.metadata];
-  const [found, policy, works, registered, blocks, binding, neighbours] = await Promise.all([
+  const [found, policy, registered, blocks, binding, neighbours] = await Promise.all([
     readTemplate(kube, subject.resource),
     planned ?? readPolicy(scope, stored),
-    kube.list(WORKS, { fieldSelector: `metadata.name=${workName(subject.resource)}` }),
     members.list(signal),
     scope.watchedBlocks?.(namespace ?? GLOBAL_BLOCK_NAMESPACE) ?? readBlocks(kube, namespace),
     deletionTimestamp ? remnantOf(scope, stored) : stored,
@@ -130,6 +127,9 @@ export async function readGround(
     template && spec.propagateDeps && !deletionTimestamp ? await readNeeded(scope, template) : [];
 
   const targets = targetsOf(spec);
+  // Before it is let go, every member's Work is looked for, whatever the watch has seen.
+  const likely = deletionTimestamp ? registered.map(({ metadata }) => metadata.name) : [...targets.keys()];
+  const works = await readWorks(scope, subject, likely);
   const names = [...new Set([...targets.keys(), ...works.flatMap((work) => clusterOf(work) ?? [])])].sort(
     byName,
   );
@@ -137,21 +137,32 @@ export async function readGround(
     const member = registered.find(({ metadata }) => metadata.name === name);
     const work = works.find((each) => clusterOf(each) === name);
     if (!member) return { name, work, reach: 'Unregistered', problem: 'is not registered', lacking: [] };
-    const isDue = targets.has(name) && revisionOf(work && manifestOf(work)) !== template?.revision;
     return {
       name,
       work,
       region: member.spec.region,
-      ...(await look(scope, name, subject, isDue ? needed : [])),
+      ...(await look(scope, name, subject, targets.has(name) ? needed : [])),
     };
   });
-  const isBound = (resource: TemplateRef): boolean =>
-    neighbours.some((each) => templateKey(templateOf(each)) === templateKey(resource));
+  const bound = (resource: TemplateRef): StoredBinding | undefined =>
+    neighbours.find((each) => templateKey(templateOf(each)) === templateKey(resource));
+  // Without `propagateDeps` none is added, and none is taken from pods that use it.
+  const isKept = ({ resource }: Dependency): boolean =>
+    [bound(resource)].some((each) => each && isRequiredBy(each, subject.ref));
+  const dependencies = spec.propagateDeps
+    ? needed.filter(({ resource, revision }) => revision ?? bound(resource))
+    : (template && !deletionTimestamp ? dependenciesOf(template.object) : []).filter(isKept);
   return {
-    ...{ subject, placing, memory, neighbours, template: found, sights: await Promise.all(sights) },
-    dependencies: needed
-      .filter(({ resource, revision }) => revision ?? isBound(resource))
-      .map(({ resource }) => resource),
+    ...{
+      subject,
+      placing,
+      memory,
+      neighbours,
+      template: found,
+      sights: await Promise.all(sights),
+      now: Date.now(),
+    },
+    dependencies: dependencies.map(({ resource }) => resource),
     blocks: blockWaits(blocks, {
       annotations: { ...policy?.metadata.annotations, ...stored.metadata.annotations },
     }),

@@ -15,7 +15,7 @@ import { NODES } from '../../kube/resources.ts';
 import { replicasOf, type Template } from '../../rules/bindings/copies.ts';
 import type { Placing } from '../../rules/bindings/decision.ts';
 import { isDerived, policyOf, templateKey, templateOf } from '../../rules/bindings/naming.ts';
-import { policyVersionOf } from '../../rules/bindings/policies.ts';
+import { policyVersionOf, selects } from '../../rules/bindings/policies.ts';
 import {
   demandIn,
   isAffine,
@@ -127,7 +127,8 @@ async function scheduleOf(
 }
 
 async function scheduled(scope: Scope, given: Case): Promise<Partial<Placing>> {
-  const { binding, policy } = given;
+  const { binding, policy, template } = given;
+  if (isDerived(binding) && !selects(policy, template.stored)) return {};
   const [{ metadata }, filled] = [binding, filledSpec(given)];
   const object = refText(refOf(policy));
   const result = await scheduleOf(scope, given, filled).catch((error: unknown) => {
@@ -184,6 +185,21 @@ function withoutPolicy(binding: StoredBinding): Partial<Placing> {
   };
 }
 
+function settingsOf(
+  binding: StoredBinding,
+  policy?: StoredPolicy,
+): Pick<Placing, 'waves' | 'failoverAfterMs'> {
+  const { [WAVES_ANNOTATION]: waves, [ANNOTATION.failoverAfter]: after } = {
+    ...policy?.metadata.annotations,
+    ...binding.metadata.annotations,
+  };
+  return { waves, failoverAfterMs: after ? milliseconds(after) : undefined };
+}
+
+function isOverdue(since = Infinity, afterMs = Infinity): boolean {
+  return Date.now() >= since + afterMs;
+}
+
 export async function placingOf(
   scope: Scope,
   {
@@ -195,23 +211,25 @@ export async function placingOf(
 ): Promise<Placing> {
   const desired = stored && desiredBy<PolicyManifest>(stored);
   const policy = desired && 'manifest' in desired ? (stored as StoredPolicy) : undefined;
-  const { [WAVES_ANNOTATION]: waves, [ANNOTATION.failoverAfter]: after } = {
-    ...policy?.metadata.annotations,
-    ...binding.metadata.annotations,
-  };
-  const failoverAfterMs = after ? milliseconds(after) : undefined;
+  const { waves, failoverAfterMs } = settingsOf(binding, policy);
   const placing: Placing = {
     binding,
     waves,
     failoverAfterMs,
-    policyVersion: stored && policyVersionOf(stored),
+    policyVersion: stored && !memory.isHeld ? policyVersionOf(stored) : undefined,
     waits: [],
   };
-  if (!stored) return { ...placing, ...withoutPolicy(binding) };
+  // A change that its policy's waves had halted must not go everywhere because that is gone.
+  if (!stored) return { ...placing, waves: waves ?? (policyOf(binding) && '1'), ...withoutPolicy(binding) };
   const object = refText(refOf(stored as StoredPolicy));
   // Its waves may be what is misspelt, so nothing changes meanwhile.
   if (!policy)
-    return { ...placing, isHeld: true, unscheduled: { message: `${object} is invalid.`, isFailure: true } };
+    return {
+      ...placing,
+      isHeld: true,
+      unscheduled: { message: `${object} is invalid.`, isFailure: true },
+      waits: [{ object, reason: 'InputMissing', message: 'is invalid, so its bindings stay as they are' }],
+    };
   if (policy.status?.paused)
     return {
       ...placing,
@@ -219,8 +237,8 @@ export async function placingOf(
       waits: [{ object, reason: 'Paused', message: 'is paused, and so are its bindings' }],
     };
   if (memory.isHeld || !template || binding.metadata.deletionTimestamp) return placing;
-  const failedOver = Object.entries(memory.awaySince).flatMap(([name, since]) =>
-    Date.now() >= since + (failoverAfterMs ?? Infinity) ? name : [],
+  const failedOver = Object.keys(memory.awaySince).filter((name) =>
+    isOverdue(memory.awaySince[name], failoverAfterMs),
   );
   return { ...placing, ...(await scheduled(scope, { binding, policy, template, failedOver })) };
 }

@@ -9,14 +9,14 @@ import { MANAGED_BY } from '../../api/metadata.ts';
 import { emptyPlan, type Plan, type PlannedBinding } from '../../api/plan.ts';
 import { problemsText } from '../../api/problems.ts';
 import { forecastOf } from '../../rules/bindings/forecast.ts';
-import { policyLabelsOf } from '../../rules/bindings/naming.ts';
+import { isDerived, policyLabelsOf, policyOf } from '../../rules/bindings/naming.ts';
 import { type Holding, holdingsOf } from '../../rules/bindings/policies.ts';
 import type { StoredObject } from '../../rules/objects.ts';
 import { allowance, findingsOf, type Sighting } from '../../rules/plan-findings.ts';
 import { counted } from '../../rules/text.ts';
 import { refusal } from '../failures.ts';
 import { requireKeepable, requireUndeleted } from '../kept.ts';
-import { asApplied, requireOurs } from '../objects.ts';
+import { asApplied, findObject, requireOurs } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { readGround } from './ground.ts';
 import { readField } from './policies.ts';
@@ -32,6 +32,11 @@ export async function checkSpread(
   for (const kind of SPREAD_KINDS) await requireOurs(scope, kind);
   const stored = await requireKeepable(scope, ref);
   requireUndeleted(ref, stored);
+  const policy = stored && isBinding(manifest) && manifest.spec.clusters ? policyOf(stored) : undefined;
+  if (policy && !policyOf(asApplied(undefined, manifest)) && (await findObject(scope, policy)))
+    throw refusal(
+      `${refText(policy)} sets the clusters of ${refText(ref)}. Change that, or take its labels off the binding.`,
+    );
   const applied = asApplied(stored, manifest);
   // Only now is its namespace known.
   const { problems } = checkManifest(applied);
@@ -46,7 +51,7 @@ function asClaimed({ binding, claim, resource }: Holding, policy: StoredPolicy):
     ...binding?.metadata,
     namespace,
     name,
-    labels: { ...MANAGED_BY, ...policyLabelsOf(refOf(policy)) },
+    labels: { ...((!binding || isDerived(binding)) && MANAGED_BY), ...policyLabelsOf(refOf(policy)) },
   };
   return [{ kind, metadata, spec: { ...binding?.spec, resource } } as StoredBinding];
 }

@@ -4,7 +4,6 @@ import { POLICY_LABELS } from '../../api/bindings/names.ts';
 import type { StoredPolicy } from '../../api/bindings/policy.ts';
 import { messageOf } from '../../api/errors.ts';
 import { type ObjectRef, POLICY_KINDS, refOf, refText } from '../../api/kinds.ts';
-import { MANAGED_BY } from '../../api/metadata.ts';
 import { METADATA_ONLY } from '../../kube/client.ts';
 import { unless } from '../../kube/errors.ts';
 import { policyLabelsOf, templateKey } from '../../rules/bindings/naming.ts';
@@ -46,12 +45,17 @@ export async function readField(scope: Scope, policy: StoredPolicy): Promise<Fie
       scope.kube.list(resourceOf(kind), { namespace: kind === 'PropagationPolicy' ? namespace : undefined }),
     ),
   ]);
+  const { resourceSelectors: selectors } = policy.spec;
+  const served = await Promise.all(selectors.map((each) => servedBy(scope.kube, each)));
+  const unserved = selectors
+    .filter((_, index) => !served[index])
+    .map(({ kind, apiVersion }) => `${kind} in ${apiVersion}`);
   const others = lists
     .flat()
     .map((each) => ({ other: each as StoredPolicy, isValid: 'manifest' in desiredBy(each) }))
     .filter(({ other }) => refText(refOf(other)) !== refText(refOf(policy)));
   return {
-    ...{ policy, templates, bindings },
+    ...{ policy, templates, bindings, unserved },
     policies: [policy, ...others.filter(({ isValid }) => isValid).map(({ other }) => other)],
     frozen: others
       .filter(({ other, isValid }) => !isValid || other.status?.paused)
@@ -97,7 +101,7 @@ export async function bindTemplates(
         notice(isFailure, `ApplyPolicy${isFailure ? 'Failed' : 'Succeed'}`, text, refText(policy)),
       ]);
     const patch = {
-      metadata: { resourceVersion, labels: { ...others, ...MANAGED_BY, ...labels } },
+      metadata: { resourceVersion, labels: { ...others, ...labels } },
       spec: { resource },
     };
     const request = resourceVersion

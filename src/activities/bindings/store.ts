@@ -1,7 +1,7 @@
 // Templates, bindings, policies and Works in the hub.
 import { LRUCache } from 'lru-cache';
 import type { StoredBinding, TemplateRef } from '../../api/bindings/binding.ts';
-import type { Announcement } from '../../api/bindings/coordination.ts';
+import type { Announcement, Subject } from '../../api/bindings/coordination.ts';
 import { BINDING_FINALIZERS } from '../../api/bindings/names.ts';
 import type { Work } from '../../api/bindings/work.ts';
 import { actorId } from '../../api/ids.ts';
@@ -15,6 +15,7 @@ import { discover, type Served } from '../../kube/discovery.ts';
 import type { Resource } from '../../kube/resources.ts';
 import { type Template, withoutReplicas } from '../../rules/bindings/copies.ts';
 import type { Ground } from '../../rules/bindings/decision.ts';
+import { executionSpace, workName } from '../../rules/bindings/naming.ts';
 import { isSecret, portable } from '../../rules/bindings/portable.ts';
 import type { Foreign } from '../../rules/foreign.ts';
 import { canonical } from '../../rules/text.ts';
@@ -73,6 +74,23 @@ export async function listBindings(
       scope.kube.list(bindingsOf({ kind }), { namespace }),
   );
   return (await Promise.all(lists)).flat();
+}
+
+/**
+ * Live, in the `likely` clusters and wherever else the bridge's watch has seen one. A list by name would have
+ * the API server decode every Work.
+ */
+export async function readWorks(
+  { kube, watchedWorks }: Scope,
+  { resource }: Subject,
+  likely: string[],
+): Promise<Work[]> {
+  const name = workName(resource);
+  const seen = watchedWorks?.(name);
+  if (!seen) return kube.list(WORKS, { fieldSelector: `metadata.name=${name}` });
+  const namespaces = [...new Set([...likely.map(executionSpace), ...seen])];
+  const found = await Promise.all(namespaces.map((namespace) => kube.find(WORKS, { namespace, name })));
+  return found.filter((work) => work !== undefined);
 }
 
 /** With its finalizer from the start, so that no deletion can slip past its keeper. */

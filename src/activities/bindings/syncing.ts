@@ -9,6 +9,7 @@ import {
   fingerprintOf,
   isOurs,
   manifestOf,
+  mayOverwrite,
   revisionOf,
   stamped,
   takenOver,
@@ -132,11 +133,7 @@ function conflictWith(
   const what = templateText(subject.resource);
   if (copy.metadata.uid === template?.stored.metadata.uid)
     return { cause: 'NameTaken', message: `is the hub itself, where ${what} is the template` };
-  if (
-    isOurs(copy, subject, work) ||
-    object.metadata.annotations?.[ANNOTATION.conflictResolution] === 'overwrite'
-  )
-    return undefined;
+  if (isOurs(copy, subject, work) || mayOverwrite(object)) return undefined;
   return {
     cause: 'NameTaken',
     message: `has a ${what} that is not ours. To take it over, annotate the template ${ANNOTATION.conflictResolution}=overwrite`,
@@ -169,6 +166,7 @@ async function record(
       reach: 'Reached',
       work: { ...work, status },
       lacking: [],
+      isAwaited: true,
     };
     Object.assign(status, observationOf(siteOf(sight, subject, new Map()), subject));
   }
@@ -244,7 +242,16 @@ async function remove(
   const release = releasePatch(work.metadata, [WORK_FINALIZER]);
   if (release) await kube.patch(WORKS, work.metadata, release);
   await kube.delete(WORKS, work.metadata, { preconditions: { uid: work.metadata.uid } });
-  return [];
+  const others = work.metadata.finalizers?.filter((each) => each !== WORK_FINALIZER) ?? [];
+  return others.length > 0
+    ? [
+        {
+          object: `cluster/${cluster}`,
+          reason: 'Finalizer',
+          message: `has a Work that waits for ${some(others)}`,
+        },
+      ]
+    : [];
 }
 
 /** A Work goes only once its copy has. Returns what it has to wait for. */

@@ -15,7 +15,8 @@ export const SPREAD_ANNOTATIONS = {
   [ANNOTATION.failoverAfter]: durationSchema,
 };
 
-const NEVER_SPREAD: string[] = [...BINDING_KINDS, ...POLICY_KINDS, 'Work'];
+/** Spreading any of these would make more of them. */
+const NEVER_SPREAD: string[] = [...BINDING_KINDS, ...POLICY_KINDS, 'Work', 'Event'];
 
 export const typeShape = {
   apiVersion: z

@@ -104,9 +104,16 @@ export function isLabelled({ metadata }: KubeObject, { resource }: Pick<Subject,
   return metadata.labels?.[LABEL.workName] === workName(resource);
 }
 
+export function mayOverwrite(object: Portable | undefined): boolean {
+  return object?.metadata.annotations?.[ANNOTATION.conflictResolution] === 'overwrite';
+}
+
 /** Its Work still knows one whose label was taken off. A namespace may have been made for other copies first. */
 export function isOurs(copy: Foreign, subject: Subject, work: Work | undefined): boolean {
   const { uid, labels = {} } = copy.metadata;
+  // One API server is registered under two names, and this is the other's.
+  if (work && (labels[LABEL.workNamespace] ?? work.metadata.namespace) !== work.metadata.namespace)
+    return false;
   return (
     isLabelled(copy, subject) ||
     work?.status?.fingerprint?.startsWith(`${uid}/`) === true ||

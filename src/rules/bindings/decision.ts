@@ -7,6 +7,7 @@ import type { Notice, Wait } from '../../api/status.ts';
 import { mergePatch } from '../patches.ts';
 import type { Template } from './copies.ts';
 import { dependantsOf, needsOf } from './dependencies.ts';
+import { isAwaited } from './health.ts';
 import { type Moves, movesOf, type Situation } from './moves.ts';
 import { isDerived, policyOf, templateText } from './naming.ts';
 import { reportOf, type Unscheduled } from './report.ts';
@@ -39,6 +40,7 @@ export interface Ground {
   neighbours: StoredBinding[];
   blocks: Wait[];
   memory: Memory;
+  now: number;
 }
 
 /** The statuses that are to be written, which tell only of what was seen. */
@@ -114,7 +116,17 @@ export function decide(ground: Ground): Verdict {
   const isDeleting = binding.metadata.deletionTimestamp !== undefined;
   const isHeld = memory.isHeld || placing.isHeld === true || (isDeleting && blocks.length > 0);
   const targets = targetsOf(binding.spec);
-  const sites = ground.sights.map((sight) => siteOf(sight, subject, targets, template));
+  const peers = ground.sights.map(
+    ({ copy, work }) => copy?.status ?? work?.status?.manifestStatuses?.[0]?.status,
+  );
+  const sites = ground.sights.map((sight) =>
+    siteOf(
+      { ...sight, isAwaited: sight.copy && isAwaited(sight.copy, peers, ground.now) },
+      subject,
+      targets,
+      template,
+    ),
+  );
   const situation: Situation = {
     subject,
     sites,
@@ -132,7 +144,7 @@ export function decide(ground: Ground): Verdict {
     clusters: sites.filter(({ isWanted, work }) => isWanted || work).map(({ name }) => name),
     mayDrop: isDeleting ? sites.every(({ work }) => !work) : report.isSettled,
   });
-  const waits = [...ownWaits(ground), ...placing.waits];
+  const waits = [...ownWaits(ground), ...placing.waits, ...sites.flatMap(({ lacking }) => lacking)];
   const end = isHeld ? undefined : endOf(ground, sites, needs.length > 0);
   return {
     sites,
@@ -151,7 +163,7 @@ export function decide(ground: Ground): Verdict {
           ...report,
           failoverAfterMs,
           isPolled: report.isPolled === true || placing.isPolled,
-          waits: [...waits, ...report.waits],
+          waits: [...new Set([...waits, ...report.waits])],
         },
         isSettled:
           report.isSettled && !isDeleting && !reschedule && !end && needs.length + waits.length === 0,

@@ -1,9 +1,8 @@
 // What `plan` says of one binding.
-import { ANNOTATION } from '../../api/bindings/names.ts';
 import { refText } from '../../api/kinds.ts';
 import { type PlannedBinding, WARNING_REASONS } from '../../api/plan.ts';
 import type { Sighting } from '../plan-findings.ts';
-import { replicasOf } from './copies.ts';
+import { mayOverwrite, replicasOf } from './copies.ts';
 import { decide, type Ground } from './decision.ts';
 import { templateText } from './naming.ts';
 
@@ -12,12 +11,11 @@ export function forecastOf(ground: Ground): { planned: PlannedBinding; sightings
   const { sites, decision } = decide(ground);
   const object = typeof ground.template === 'object' ? ground.template.object : undefined;
   const amount = (count: number): number | true => !object || replicasOf(object) === undefined || count;
-  const mayOverwrite = object?.metadata.annotations?.[ANNOTATION.conflictResolution] === 'overwrite';
   const template = templateText(subject.resource);
 
   const taken = sites.filter(
     ({ isWanted, rival, copy }, index) =>
-      isWanted && (rival ?? (sights[index]?.copy && !copy && !mayOverwrite)),
+      isWanted && (rival ?? (sights[index]?.copy && !copy && !mayOverwrite(object))),
   );
   const unserved = sites.filter(
     ({ isWanted, reach, reports }) => isWanted && reach === 'Reached' && reports === undefined,

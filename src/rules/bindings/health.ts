@@ -1,5 +1,5 @@
 // Whether a copy does what its latest spec asks, as its own status tells.
-import { dig, type Foreign, hasCondition, kindOf, listAt, numberAt, textAt } from '../foreign.ts';
+import { dig, type Foreign, groupOf, hasCondition, kindOf, listAt, numberAt, textAt } from '../foreign.ts';
 import { replicasOf } from './copies.ts';
 
 export interface Health {
@@ -79,12 +79,16 @@ function service(copy: Foreign): Health {
   return isPending ? { ailment: 'has no address for its load balancer' } : {};
 }
 
+function verdictsIn(status: unknown): unknown[] {
+  return listAt(status, 'conditions').filter((each) =>
+    /^(Ready|Available|Established)$/.test(textAt(each, 'type') ?? ''),
+  );
+}
+
 /** By the conventions that most custom resources follow. One that reports nothing is healthy once it is applied. */
 function conventional(copy: Foreign): Health {
   const { generation = 0 } = copy.metadata;
-  const verdicts = listAt(copy, 'status.conditions').filter((each) =>
-    /^(Ready|Available|Established)$/.test(textAt(each, 'type') ?? ''),
-  );
+  const verdicts = verdictsIn(copy.status);
   const bad = verdicts.find(
     (each) =>
       textAt(each, 'status') !== 'True' || (numberAt(each, 'observedGeneration') ?? generation) < generation,
@@ -123,7 +127,25 @@ export function isObserved(copy: Foreign, reports: boolean): boolean {
   return !kindOf(copy).endsWith('.apps') && !(reports && copy.status === undefined && replicasOf(copy));
 }
 
-export function healthOf(copy: Foreign, reports: boolean): Health {
+/** How long a new custom resource may be silent before it is taken for a kind that reports nothing. */
+const FIRST_REPORT_MS = 30_000;
+
+function hasReported(status: unknown): boolean {
+  return dig(status, 'observedGeneration') !== undefined || verdictsIn(status).length > 0;
+}
+
+/** `peers` are the statuses of its other copies. */
+export function isAwaited({ status, metadata }: Foreign, peers: unknown[], now: number): boolean {
+  return (
+    peers.some(hasReported) ||
+    (status === undefined && now < Date.parse(metadata.creationTimestamp ?? '') + FIRST_REPORT_MS)
+  );
+}
+
+export function healthOf(copy: Foreign, reports: boolean, awaited = false): Health {
+  const isCustom = groupOf(copy.apiVersion).includes('.') && !groupOf(copy.apiVersion).endsWith('.k8s.io');
+  if (awaited && reports && isCustom && !hasReported(copy.status))
+    return { ailment: 'has had no report from its controller yet' };
   if (copy.metadata.deletionTimestamp)
     return { ailment: 'is being deleted, and is put back once it is gone' };
   if (!isObserved(copy, reports)) return { ailment: 'has not been seen by its controller since it changed' };

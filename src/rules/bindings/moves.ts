@@ -135,7 +135,8 @@ function changeIn(site: Site, situation: Situation, kept: number): Partial<Moves
   const holds = isWanted ? holdsOn(site, situation) : [];
   const share = rewriteOf(site, situation, kept, isWanted && holds.length === 0);
   const rewrite = share && { ...share, resourceVersion: work?.metadata.resourceVersion };
-  const message = `keeps ${wanted + kept} until ${namesOf(situation.sites.filter(isShort))} can serve`;
+  const awaited = situation.sites.filter((each) => isShort(each) || (each.wanted > 0 && each.problem));
+  const message = `keeps ${wanted + kept} until ${namesOf(awaited)} can serve`;
   return {
     orders: rewrite ? [{ cluster, rewrite, isDown: wanted + kept < held }] : repairOf(site, situation),
     waits:
@@ -153,10 +154,17 @@ function movesIn(site: Site, situation: Situation, kept: number): Partial<Moves>
   return reach === 'Reached' && (isWanted || work) ? changeIn(site, situation, kept) : {};
 }
 
+/** A cluster that is away counts as it was last seen, but never as all that is left. */
+function restsOnTheUnseen(sites: Site[]): boolean {
+  const remaining = sites.filter(({ wanted }) => wanted > 0);
+  return remaining.length > 0 && remaining.every(({ reach }) => reach !== 'Reached');
+}
+
 export function movesOf(situation: Situation): Moves {
   const { sites, template } = situation;
   // Without the template, a new cluster can be given nothing, and the size of its share may be unknown.
-  const isStranded = !template && sites.some(({ isWanted, work }) => isWanted && !work);
+  const isStranded =
+    (!template && sites.some(({ isWanted, work }) => isWanted && !work)) || restsOnTheUnseen(sites);
   const kept = keptBy(sites);
   const all = sites.map((site) =>
     movesIn(site, situation, isStranded ? Math.max(0, site.held - site.wanted) : (kept.get(site.name) ?? 0)),

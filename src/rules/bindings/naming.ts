@@ -86,14 +86,22 @@ export function policyLabelsOf({ namespace, name }: ObjectRef): Labels {
 
 export function policyOf({ metadata: { namespace, labels = {} } }: KubeObject): ObjectRef | undefined {
   const [own, global] = [labels[LABEL.policyName], labels[LABEL.clusterPolicyName]];
-  if (own && namespace)
-    return { kind: 'PropagationPolicy', namespace: labels[LABEL.policyNamespace] ?? namespace, name: own };
+  if (own && namespace) return { kind: 'PropagationPolicy', namespace, name: own };
   return global ? { kind: 'ClusterPropagationPolicy', name: global } : undefined;
 }
 
-/** A policy or a dependant has made it, so its spec is ours to fill in, and it goes when its purpose does. */
-export function isDerived({ metadata: { labels = {} } }: KubeObject): boolean {
-  return Object.entries(MANAGED_BY).every(([key, value]) => labels[key] === value);
+/**
+ * A policy or a dependant has made it, so its spec is ours to fill in, and it goes when its purpose does.
+ * One that Karmada made is owned by its template.
+ */
+export function isDerived({
+  metadata: { labels = {}, ownerReferences = [] },
+  spec: { resource },
+}: Pick<StoredBinding, 'metadata' | 'spec'>): boolean {
+  return (
+    Object.entries(MANAGED_BY).every(([key, value]) => labels[key] === value) ||
+    ownerReferences.some(({ kind, name }) => kind === resource.kind && name === resource.name)
+  );
 }
 
 /** What a Work and its copy both carry. The binding's name is an annotation too, since it may not fit a label. */

@@ -46,6 +46,8 @@ export interface Field {
   /** Their metadata. */
   templates: Foreign[];
   bindings: StoredBinding[];
+  /** The kinds that it selects and the hub does not serve, as `Widget in example.com/v1`. */
+  unserved?: string[];
 }
 
 export interface Holding {
@@ -87,7 +89,7 @@ export function holdingsOf({ policy, policies, frozen, templates, bindings }: Fi
     const named = policyOf(binding);
     const holder = named && refText(named);
     if (holder ? holder !== own && frozen.includes(holder) : !isDerived(binding)) return [];
-    const isClaimed = holder === own && isDerived(binding) && binding.spec.resource.apiVersion === apiVersion;
+    const isClaimed = holder === own && binding.spec.resource.apiVersion === apiVersion;
     const claim = { resource, binding: refOf(binding), resourceVersion: binding.metadata.resourceVersion };
     return [{ template, resource, binding, claim: isClaimed ? undefined : claim }];
   });
@@ -117,7 +119,7 @@ function waitOf(holding: Holding, policy: StoredPolicy): Wait[] {
   if (status?.phase === 'Completed') return [];
   const [object, [wait]] = [
     refText(binding ? refOf(binding) : bindingFor(resource)),
-    status?.waitingFor ?? [],
+    status?.waitingFor ?? binding?.status?.waitingFor?.filter(({ reason }) => reason === 'Paused') ?? [],
   ];
   return [
     wait
@@ -126,7 +128,7 @@ function waitOf(holding: Holding, policy: StoredPolicy): Wait[] {
   ];
 }
 
-export function policyFactsOf({ policy, templates }: Field, holdings: Holding[]): PolicyFacts {
+export function policyFactsOf({ policy, templates, unserved = [] }: Field, holdings: Holding[]): PolicyFacts {
   const selected = templates.filter((template) => selects(policy, template));
   const waits = holdings.flatMap((holding) => waitOf(holding, policy));
   const missing = policy.spec.resourceSelectors
@@ -151,6 +153,17 @@ export function policyFactsOf({ policy, templates }: Field, holdings: Holding[])
     failure:
       failed &&
       `${templateText(failed.resource)}: ${failed.namesake ? `${failed.namesake} is for another object.` : failed.binding?.status?.message}`,
-    waits: mostPressing([...missing, ...waits], MOST_WAITS),
+    waits: mostPressing(
+      [
+        ...unserved.map((object): Wait => ({
+          object,
+          reason: 'InputMissing',
+          message: 'is not served by the hub',
+        })),
+        ...missing,
+        ...waits,
+      ],
+      MOST_WAITS,
+    ),
   };
 }

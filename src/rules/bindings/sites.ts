@@ -6,7 +6,15 @@ import { refText } from '../../api/kinds.ts';
 import type { Wait } from '../../api/status.ts';
 import { isMapping } from '../../api/mapping.ts';
 import { type Foreign, groupOf } from '../foreign.ts';
-import { fingerprintOf, isOurs, manifestOf, replicasOf, revisionOf, type Template } from './copies.ts';
+import {
+  fingerprintOf,
+  isOurs,
+  manifestOf,
+  mayOverwrite,
+  replicasOf,
+  revisionOf,
+  type Template,
+} from './copies.ts';
 import { type Health, healthOf, isObserved } from './health.ts';
 import { bindingOf, isWorkOf } from './naming.ts';
 
@@ -24,6 +32,8 @@ export interface Sight {
   copy?: Foreign;
   /** Its kind has a status. Absent where the kind is not served. */
   reports?: boolean;
+  /** Its controller is expected to say how it stands, and it is not healthy until then. */
+  isAwaited?: boolean;
   /** The dependencies that have yet to arrive. */
   lacking: Wait[];
 }
@@ -95,13 +105,13 @@ function lastStanding(work: Work | undefined, held: number): Standing {
   };
 }
 
-function standingOf({ reach, work, copy, reports = false }: Sight, held: number): Standing {
+function standingOf({ reach, work, copy, reports = false, isAwaited }: Sight, held: number): Standing {
   const last = lastStanding(work, held);
   const { fault } = last;
   if (reach !== 'Reached') return last;
   if (!copy) return { fault, isApplied: false, isHealthy: false, isObserved: false, available: 0 };
   const isApplied = last.isApplied && work?.status?.fingerprint === fingerprintOf(copy);
-  const { available, ailment, isFailed } = healthOf(copy, reports);
+  const { available, ailment, isFailed } = healthOf(copy, reports, isAwaited);
   const size = Math.min(held, replicasOf(copy) ?? 1);
   return {
     ...{ fault, isApplied, ailment, isFailed: isApplied && isFailed, isHealthy: isApplied && !ailment },
@@ -127,12 +137,15 @@ export function siteOf(
 ): Site {
   const own = ownIn(seen, subject);
   const manifest = own.work && manifestOf(own.work);
-  // A Work that someone has deleted must not let its copy shrink before its turn.
-  const holding = manifest ?? own.copy;
-  const held = holding ? (replicasOf(holding) ?? 1) : 0;
-  const model = template?.object ?? holding;
-  const size = model && replicasOf(model);
   const isWanted = targets.has(seen.name);
+  const live = own.copy ?? (isWanted && !own.rival && mayOverwrite(template?.object) ? seen.copy : undefined);
+  // Until a Work is applied, what runs there counts too, or it would shrink before its turn.
+  const holdings = [manifest, lastStanding(own.work, 0).isApplied ? undefined : live].filter(
+    (each) => each !== undefined,
+  );
+  const held = Math.max(0, ...holdings.map((each) => replicasOf(each) ?? 1));
+  const model = template?.object ?? holdings[0];
+  const size = model && replicasOf(model);
   const replicas = model && size === undefined ? undefined : targets.get(seen.name);
   return {
     ...{ ...own, isWanted, replicas, held, revision: revisionOf(manifest) },

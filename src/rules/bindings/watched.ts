@@ -77,9 +77,9 @@ export interface Part {
 }
 
 /** Its status is the keeper's own. */
-export function toWorkPart(work: KubeObject): Part {
-  const { uid, generation, labels } = work.metadata;
-  return { binding: bindingOf(work), cue: JSON.stringify([uid, generation, labels]) };
+export function toWorkPart(work: KubeObject): Part & { namespace: string; name: string } {
+  const { namespace = '', name, uid, generation, labels } = work.metadata;
+  return { namespace, name, binding: bindingOf(work), cue: JSON.stringify([uid, generation, labels]) };
 }
 
 export function toCopyPart(copy: KubeObject & { status?: unknown }): Part {

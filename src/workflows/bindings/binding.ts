@@ -15,10 +15,12 @@ import { announce, outcomeOf, sharedCharge, type SpreadState, spreadState } from
 const RETRY_MS = 5000;
 /** The watches wake it sooner. This is for a wake that was lost, and for what no watch follows. */
 const LOOK_AGAIN_MS = 15_000;
+const [MOST_REPAIRS, FIGHT_MS] = [5, 30_000];
 
 interface BindingState extends SpreadState, Pick<Memory, 'awaySince'> {
   facts?: Facts;
   surveyedAt: number;
+  repairedAt: number[];
   /** What its own work of the last turn is waiting for. */
   waits: Wait[];
 }
@@ -55,7 +57,24 @@ async function remove({ state }: BindingKeeper, decision: Decision): Promise<voi
   }
 }
 
-/** True if it has changed something, so that what was surveyed is out of date. */
+/** What has failed before, and drift that keeps coming back, is tried only now and then. */
+function dueOf(state: BindingState, orders: Order[]): Order[] {
+  const now = Date.now();
+  const repairs = orders.filter(({ rewrite, isRetry }) => !rewrite && !isRetry);
+  state.repairedAt = state.repairedAt.filter((at) => at > now - FIGHT_MS);
+  const fought = state.repairedAt.length >= MOST_REPAIRS ? repairs : [];
+  const message = 'has something that keeps changing the copy. Its managedFields say what';
+  state.waits.push(
+    ...fought.map(({ cluster }): Wait => ({ object: `cluster/${cluster}`, reason: 'Retrying', message })),
+  );
+  const mayRetry = now >= state.retryAt;
+  if (mayRetry) state.retryAt = now + RETRY_MS;
+  const due = orders.filter((order) => mayRetry || !(order.isRetry === true || fought.includes(order)));
+  if (due.some((order) => repairs.includes(order))) state.repairedAt.push(now);
+  return due;
+}
+
+/** True if the next turn is to follow at once. */
 async function act(keeper: BindingKeeper, decision: Decision): Promise<boolean> {
   const [{ state }, { reschedule: patch, needs, end, removals }] = [keeper, decision];
   const { ref } = state;
@@ -68,9 +87,7 @@ async function act(keeper: BindingKeeper, decision: Decision): Promise<boolean> 
   if (needs.length > 0)
     await attempt('Tell its dependencies where it is', (a) => a.stateNeeds({ ref, needs }));
 
-  const mayRetry = Date.now() >= state.retryAt;
-  if (mayRetry) state.retryAt = Date.now() + RETRY_MS;
-  const orders = decision.orders.filter(({ isRetry }) => mayRetry || !isRetry);
+  const orders = dueOf(state, decision.orders);
   await sync(
     keeper,
     decision,
@@ -85,7 +102,8 @@ async function act(keeper: BindingKeeper, decision: Decision): Promise<boolean> 
   );
   await remove(keeper, decision);
   await announce(state, decision);
-  return patch !== undefined || removals.length > 0 || orders.some(({ isRetry }) => !isRetry);
+  // The bridge wakes it for a new schedule anyway.
+  return !patch && (removals.length > 0 || orders.some(({ isRetry }) => !isRetry));
 }
 
 /** A pause, or a look at the cluster in service, starts the time afresh. */
@@ -162,6 +180,7 @@ function keepBinding(kind: BindingKind, input: unknown, carried: unknown): Promi
     ...spreadState(state),
     awaySince: {},
     surveyedAt: 0,
+    repairedAt: [],
     waits: [],
   });
   return keep({ kind, initial, charge: chargeOf }, input, carried);
