@@ -6,7 +6,12 @@ import { SEARCH_ATTRIBUTES } from '../api/ids.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { findPrograms } from '../tools/programs.ts';
 import { Service } from '../tools/service.ts';
-import { freePort, LOOPBACK, startTemporalServer } from '../tools/temporal-server.ts';
+import {
+  freePort,
+  LOOPBACK,
+  startTemporalServer,
+  type TemporalServerOptions,
+} from '../tools/temporal-server.ts';
 import { CONTROL_PLANE_PROGRAMS, ControlPlane, GO_SETTINGS } from './control-plane.ts';
 import { SimulatedKubelets } from './kubelets.ts';
 import { SimulatedProvider } from './machine-provider.ts';
@@ -23,6 +28,8 @@ export interface LabOptions extends Partial<Delays> {
   audit?: boolean;
   withoutWorkloads?: boolean;
   searchAttributes?: boolean;
+  /** Temporal keeps its state in a file, so that it can be restarted. */
+  durable?: boolean;
   /** Further arguments for `temporal server start-dev`. */
   temporalArgs?: string[];
   /** Aborts the start, and stops whatever had started. */
@@ -39,6 +46,7 @@ export class Lab {
   temporalAddress = '';
   uiAddress = '';
   private readonly stops: (() => unknown)[] = [];
+  private temporal!: { settings: TemporalServerOptions; service: Service };
   private workerCount = 0;
 
   private constructor(readonly folder: string) {}
@@ -55,11 +63,17 @@ export class Lab {
         ...(options.temporalArgs ?? []),
       ];
       const [port, uiPort] = [await freePort(), await freePort()];
-      const temporal = await startTemporalServer(
-        { program: programs.temporal, folder, port, uiPort, extraArgs, env: GO_SETTINGS },
-        signal,
-      );
-      lab.own(temporal);
+      const databaseFile = options.durable ? join(folder, 'temporal.db') : undefined;
+      const settings = {
+        program: programs.temporal,
+        folder,
+        port,
+        uiPort,
+        databaseFile,
+        extraArgs,
+        env: GO_SETTINGS,
+      };
+      lab.temporal = { settings, service: lab.own(await startTemporalServer(settings, signal)) };
       lab.temporalAddress = `${LOOPBACK}:${port}`;
       lab.uiAddress = `http://${LOOPBACK}:${uiPort}`;
 
@@ -102,6 +116,12 @@ export class Lab {
   /** One more control plane, until the lab stops. It has no kubelets. */
   async addCluster(options: ClusterOptions = {}): Promise<ControlPlane> {
     return this.startCluster(await mkdtemp(join(this.folder, 'cluster-')), options);
+  }
+
+  /** Kills it, and starts it again. */
+  async restartTemporal(): Promise<void> {
+    await this.temporal.service.stop();
+    this.temporal.service = this.own(await startTemporalServer(this.temporal.settings));
   }
 
   /** For what has to stop with the lab, before all that was started earlier. */

@@ -101,9 +101,11 @@ async function act(keeper: BindingKeeper, decision: Decision): Promise<boolean> 
     true,
   );
   await remove(keeper, decision);
-  await announce(state, decision);
+  const isChanging = orders.some(({ isRetry }) => !isRetry);
+  // Events wait for the next turn, so that a burst of bindings reaches its members first.
+  if (!isChanging) await announce(state, decision);
   // The bridge wakes it for a new schedule anyway.
-  return !patch && (removals.length > 0 || orders.some(({ isRetry }) => !isRetry));
+  return !patch && (removals.length > 0 || isChanging);
 }
 
 /** A pause, or a look at the cluster in service, starts the time afresh. */
