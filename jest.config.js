@@ -8,7 +8,7 @@ export default {
   // A backstop only: every wait in a test has its own, shorter limit and says what it waited for.
   testTimeout: 600_000,
   verbose: true,
-  projects: ['unit', 'lab'].map((name) => ({
+  projects: ['unit', 'replay', 'lab', 'chaos', 'long'].map((name) => ({
     ...shared,
     displayName: name,
     testMatch: [`<rootDir>/test/${name}/**/*.test.ts`],

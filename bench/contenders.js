@@ -3,6 +3,7 @@ import { promisify } from 'node:util';
 import { EXAMPLE } from '../dist/lab/demos/index.js';
 import { CLI } from '../dist/lab/lab.js';
 import { findPrograms } from '../dist/tools/programs.js';
+import { startWatchLoop } from './watch-loop.js';
 
 const run = promisify(execFile);
 
@@ -43,6 +44,10 @@ export const CONTENDERS = {
       }
       return { throttled };
     },
+  },
+  floor: {
+    prepare: startWatchLoop,
+    roll: (_, nodes, loop) => loop(nodes).then(() => ({})),
   },
   theseus: {
     prepare: (lab) => lab.startWorker(),

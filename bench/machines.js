@@ -10,11 +10,10 @@ import { CLI, Lab } from '../dist/lab/lab.js';
 import { addClasses } from '../dist/lab/pools.js';
 import { Witness } from '../dist/lab/witness.js';
 import { requestsBetween, writesBetween } from './requests.js';
+import { FAST_TEMPORAL } from './workloads.js';
 
 const [BOOT_SECONDS, DRAIN_SECONDS, SURGE_PERCENT] = [10, 2, 10];
 const IDLE_SECONDS = 45;
-// The development server has one shard, which by default looks for new tasks only 20 times a second.
-const temporalArgs = ['--dynamic-config-value', 'history.transferProcessorMaxPollRPS=1000'];
 
 function apply(lab, replicas, machineClass) {
   const labels = { pool: 'bench' };
@@ -35,7 +34,7 @@ export async function benchMachines({ machines = '200' }) {
   const surge = Math.ceil((replicas * SURGE_PERCENT) / 100);
   const floor = Math.ceil(replicas / surge) * (BOOT_SECONDS + DRAIN_SECONDS);
   const lab = await Lab.start({
-    temporalArgs,
+    temporalArgs: FAST_TEMPORAL,
     audit: true,
     podStartMs: 500,
     podStopMs: DRAIN_SECONDS * 1000,

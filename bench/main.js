@@ -1,5 +1,5 @@
-// Usage: npm run bench -- [--job nodes|machines|pivot|releases|bindings]... [--machines COUNT] [--bindings COUNT]
-//                         [--workload budgets|bulk]... [--pod-start SECONDS]... [--only theseus|kubectl]
+// Usage: npm run bench -- [--job nodes|machines|pivot|releases|bindings|scale]... [--machines COUNT] [--bindings COUNT]
+//                         [--workload budgets|bulk]... [--pod-start SECONDS]... [--only theseus|kubectl|floor] [--nodes COUNT]...
 import { availableParallelism, cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { WHAT_IS_REAL } from '../dist/lab/lab.js';
@@ -10,6 +10,7 @@ import { benchMachines } from './machines.js';
 import { benchNodes } from './nodes.js';
 import { benchPivot } from './pivot.js';
 import { benchReleases } from './releases.js';
+import { benchScale } from './scale.js';
 import { WORKLOADS } from './workloads.js';
 
 const JOBS = {
@@ -18,6 +19,7 @@ const JOBS = {
   pivot: benchPivot,
   releases: benchReleases,
   bindings: benchBindings,
+  scale: benchScale,
 };
 
 const many = (...defaults) => ({ type: 'string', multiple: true, default: defaults });
@@ -27,6 +29,7 @@ const { values } = parseArgs({
     workload: many(...Object.keys(WORKLOADS)),
     'pod-start': many('1', '4', '10'),
     only: many(...Object.keys(CONTENDERS)),
+    nodes: many('500', '5000'),
     machines: { type: 'string' },
     bindings: { type: 'string' },
   },

@@ -1,4 +1,4 @@
-// Times `theseus apply --wait` against a loop of `kubectl cordon` and `kubectl drain`.
+// Times `theseus apply --wait` against a loop of `kubectl cordon` and `kubectl drain`, and against the floor.
 import { addApps, addNodes, allServing, numbered } from '../dist/lab/fleet.js';
 import { Lab } from '../dist/lab/lab.js';
 import { Witness } from '../dist/lab/witness.js';
@@ -9,7 +9,7 @@ import { WORKLOADS } from './workloads.js';
 async function measure(contender, workload, podStartMs) {
   const lab = await Lab.start({ audit: true, podStartMs: 1, podStopMs: 500 });
   try {
-    await contender.prepare(lab);
+    const prepared = await contender.prepare(lab);
     const old = numbered('old', workload.nodes);
     await addNodes(lab, old, { pool: 'old' });
     await addApps(lab, workload.apps);
@@ -18,7 +18,7 @@ async function measure(contender, workload, podStartMs) {
 
     const witness = new Witness(lab);
     const started = Date.now();
-    const { throttled } = await contender.roll(lab, old);
+    const { throttled } = await contender.roll(lab, old, prepared);
     const ended = Date.now();
     await allServing(lab, workload.apps);
     const left = lab.kubelets.pods.all().filter((pod) => old.includes(pod.spec.nodeName));
@@ -45,6 +45,8 @@ export async function benchNodes(values) {
       'throttled',
       'Theseus',
       'Ratio',
+      'Floor',
+      'Over floor',
       'Requests (k/T)',
       'Pod moves (k/T)',
     ],
@@ -58,11 +60,21 @@ export async function benchNodes(values) {
           `${name}, pods start in ${podStart} s, ${contender}: ${JSON.stringify(results[contender])}`,
         );
       }
-      const { kubectl, theseus } = results;
+      const { kubectl, floor, theseus } = results;
       const both = (field) => `${kubectl?.[field] ?? '-'} / ${theseus?.[field] ?? '-'}`;
       const ratio = kubectl && theseus ? `${(kubectl.seconds / theseus.seconds).toFixed(2)}x` : '-';
       const times = [kubectl?.seconds, kubectl?.throttled, theseus?.seconds].map(seconds);
-      rows.push([WORKLOADS[name].title, `${podStart} s`, ...times, ratio, both('requests'), both('moves')]);
+      const overFloor = floor && theseus ? `${(theseus.seconds / floor.seconds).toFixed(2)}x` : '-';
+      rows.push([
+        WORKLOADS[name].title,
+        `${podStart} s`,
+        ...times,
+        ratio,
+        seconds(floor?.seconds),
+        overFloor,
+        both('requests'),
+        both('moves'),
+      ]);
     }
   }
   return rows;

@@ -42,6 +42,10 @@ export class Service {
     });
   }
 
+  get pid(): number | undefined {
+    return this.child.pid;
+  }
+
   log(): string {
     return readFileSync(this.options.logFile, 'utf8');
   }

@@ -1,3 +1,4 @@
+import { DEPLOYMENTS } from '../../src/kube/resources.ts';
 import { establish } from '../../src/lab/crds.ts';
 import { podTemplate } from '../../src/lab/fleet.ts';
 import { BOTH, conditionsOf, deployment, object, shares, useBindingStage } from '../support/bindings.ts';
@@ -339,4 +340,41 @@ test.concurrent("a binding cannot reach into another namespace, nor the members'
   expect((await eventually(() => stage.actor(manifest).reaches('Failed'))).message).toContain('is reserved');
   expect(await stage.kubectl(['delete', '-f', '-'], manifest)).toMatchObject({ code: 0 });
   expect((await stage.kubectl(['get', 'works', '-A'])).stdout).not.toMatch(/ member1-/);
+});
+
+test.concurrent(
+  "a template's status or a removal that is refused becomes an Event, and the removal is made once it may be",
+  async () => {
+    const team = await stage.team();
+    const [web, [member]] = [deployment(1), team.members];
+    await team.create(web);
+    await team.forbid(team.hub, { resources: ['deployments/status'], operations: ['UPDATE'] }, () =>
+      team.patch(web, { status: {} }, team.hub, 'status'),
+    );
+    const actor = await team.bind(web, ONE);
+    await actor.reaches('Completed');
+    await team.hears('ResourceBinding', 'AggregateStatusFailed');
+
+    const dryRun = () =>
+      member.kube.delete(DEPLOYMENTS, { namespace: team.namespace, name: 'web' }, { dryRun: ['All'] });
+    const lift = await team.forbid(member, { resources: ['deployments'], operations: ['DELETE'] }, dryRun);
+    await team.delete(actor.manifest);
+    await team.hears('ResourceBinding', 'CleanupWorkFailed');
+    expect(await team.works()).toHaveLength(1);
+    await lift();
+    await team.has(web, undefined, undefined);
+  },
+);
+
+test.concurrent('drift that keeps coming back is named', async () => {
+  const team = await stage.team();
+  const template = config({ a: 'ours' });
+  const actor = await team.spread(template, ONE);
+  await eventually(async () => {
+    await team.patch(template, { data: { a: 'theirs' } }, team.members[0]);
+    expect((await actor.status()).waitingFor).toMatchObject([
+      { message: expect.stringContaining('keeps changing the copy') },
+    ]);
+  });
+  await team.has(template, { data: { a: 'ours' } }, undefined);
 });

@@ -139,6 +139,27 @@ class Team {
     });
   }
 
+  /** An admission rule for its namespace. It resolves, with how to lift it, once `probe` is denied. */
+  async forbid(cluster, rule, probe) {
+    const admission = (kind, spec) =>
+      object('admissionregistration.k8s.io/v1', kind, this.namespace, { spec });
+    const matchConstraints = {
+      namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': this.namespace } },
+      resourceRules: [{ apiGroups: ['*'], apiVersions: ['*'], ...rule }],
+    };
+    const binding = admission('ValidatingAdmissionPolicyBinding', {
+      policyName: this.namespace,
+      validationActions: ['Deny'],
+    });
+    await this.create(
+      admission('ValidatingAdmissionPolicy', { matchConstraints, validations: [{ expression: 'false' }] }),
+      cluster,
+    );
+    await this.create(binding, cluster);
+    await eventually(() => expect(probe()).rejects.toThrow(/ValidatingAdmissionPolicy/));
+    return () => this.delete(binding, cluster);
+  }
+
   /** The workers' writes to its objects in one cluster, in their order, as `verb resource`. */
   writes(cluster) {
     const events = readFileSync(cluster.auditLog, 'utf8')

@@ -14,7 +14,6 @@ import { Stage, useStage } from './stage.ts';
 
 export const APPROVAL = { 'theseus.dev/approve-commit': 'true' };
 export const IRONIC = { namespace: METAL3_PLACES.namespace, name: METAL3_PLACES.ironic };
-export const isWrite = ({ method, url }) => method !== 'GET' && !/accessreviews|dryRun/.test(url);
 
 const KINDS = [...Object.keys(STACK), 'Secret', 'ConfigMap'];
 const CLOCKS = ['lastUpdated', 'lastTransitionTime'];
@@ -187,7 +186,8 @@ export class PivotStage extends Stage {
     // An undone pivot stops it, and here all clusters have one target.
     const running = { metadata: { annotations: { 'theseus.dev/stopped': null } }, spec: { replicas: 1 } };
     await unless(target.patch('Deployment', IRONIC, running), 404);
-    expect([...source.harm.splice(0), ...target.harm.splice(0)]).toEqual([]);
+    const harm = [...source.harm.splice(0), ...target.harm.splice(0)];
+    if (!this.expectsHarm) expect(harm).toEqual([]);
   }
 
   /** A real admission rule for one namespace. `probe` must be denied by it, and shows that it is in force. */

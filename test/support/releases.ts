@@ -142,14 +142,14 @@ export class ReleaseStage extends Stage {
   count = 0;
   apps = [];
 
-  async open(options) {
+  async open({ worker = true, ...options } = {}) {
     await super.open({ ...options, worker: false, crds: true });
     [this.repository, ...this.members] = await Promise.all([
       ChartRepository.start(this.lab),
       ...['paris', 'ohio'].map((name) => addMember(this.lab, name, `near-${name}`)),
     ]);
     await this.repository.publish('1.0.0');
-    await this.restartWorker();
+    if (worker) await this.restartWorker();
   }
 
   async app(clusters = 1) {

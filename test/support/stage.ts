@@ -16,6 +16,7 @@ import { Witness } from '../../src/lab/witness.ts';
 import { findPrograms } from '../../src/tools/programs.ts';
 import { command, theseus } from './command.ts';
 import { eventually } from './eventually.ts';
+import { recordHistories } from './histories.ts';
 
 export const OLD = { nodeSelectors: [{ matchLabels: { pool: 'old' } }] };
 export const CLOSED = { maxUnavailable: 0 };
@@ -170,6 +171,7 @@ export class Stage {
   }
 
   async close() {
+    if (this.temporal) await recordHistories(this.temporal);
     await this.temporal?.connection.close();
     await this.lab?.stop();
   }

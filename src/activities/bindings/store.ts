@@ -45,7 +45,7 @@ export async function servedBy(
   return known.get(key);
 }
 
-export function templateFrom(stored: Foreign): Template {
+function templateFrom(stored: Foreign): Template {
   const [object, { uid, resourceVersion }] = [portable(stored), stored.metadata];
   // A hash of a Secret's data would let a short password be guessed.
   const content = isSecret(stored) ? [uid, resourceVersion] : withoutReplicas(object);

@@ -7,7 +7,7 @@ import { type Named, WAVES_ANNOTATION } from '../metadata.ts';
 import { conditionSchema, keptStatusShape, phaseSchema } from '../status-schema.ts';
 import { ANNOTATION, isReserved } from './names.ts';
 
-export const MOST_CLUSTERS = 500;
+const MOST_CLUSTERS = 500;
 
 /** A policy's count for its bindings, unless they have their own. */
 export const SPREAD_ANNOTATIONS = {

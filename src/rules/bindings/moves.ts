@@ -39,7 +39,7 @@ const spareIn = ({ wanted, available }: Site): number => Math.max(0, available -
  * How many replicas each giver keeps beyond its share. A cluster counts for nothing until all its share
  * is available: from 10/0 to 5/5, the first keeps 5 more while the second has 4.
  */
-export function keptBy(sites: Site[]): Map<string, number> {
+function keptBy(sites: Site[]): Map<string, number> {
   const givers = sites.filter(({ reach, held, wanted }) => reach === 'Reached' && held > wanted);
   const wantedIn = (isGiver: boolean): number =>
     sum(sites, (site) => (isShort(site) && site.held > site.wanted === isGiver ? site.wanted : 0));

@@ -32,7 +32,7 @@ export interface Prospect {
 
 export type Schedule = { clusters: TargetCluster[] } | { unschedulable: string };
 
-export function modeOf({
+function modeOf({
   placement: { replicaScheduling: scheduling },
   replicas,
 }: Pick<Request, 'placement' | 'replicas'>): Mode {
@@ -42,7 +42,7 @@ export function modeOf({
   return scheduling.weightPreference?.dynamicWeight ? 'Dynamic' : 'Static';
 }
 
-export function isDivided(request: Pick<Request, 'placement' | 'replicas'>): boolean {
+function isDivided(request: Pick<Request, 'placement' | 'replicas'>): boolean {
   return !['AsItIs', 'Duplicated'].includes(modeOf(request));
 }
 

@@ -2,7 +2,8 @@ import { PIVOT_STATES } from '../../src/api/pivot/names.ts';
 import { CASCADE } from '../../src/lab/pivot/argo-cd.ts';
 import { NOT_JOINED } from '../../src/lab/pivot/cluster-api.ts';
 import { eventually } from '../support/eventually.ts';
-import { APPROVAL, IRONIC, isWrite, usePivotStage, withPivot, works } from '../support/pivot.ts';
+import { APPROVAL, IRONIC, usePivotStage, withPivot, works } from '../support/pivot.ts';
+import { isWrite } from '../support/proxy.ts';
 
 const stage = usePivotStage({ crds: true, world: { isTargetReady: true } });
 const textIn = ({ data }) =>

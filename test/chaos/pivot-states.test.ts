@@ -2,22 +2,13 @@
 import fc from 'fast-check';
 import { PIVOT_STATES } from '../../src/api/pivot/names.ts';
 import { CASCADE } from '../../src/lab/pivot/argo-cd.ts';
+import { IS_FULL, sample, SEED as seed } from '../support/chaos.ts';
 import { eventually } from '../support/eventually.ts';
-import { APPROVAL, IRONIC, isWrite, usePivotStage, works } from '../support/pivot.ts';
+import { APPROVAL, IRONIC, usePivotStage, works } from '../support/pivot.ts';
+import { isWrite } from '../support/proxy.ts';
 
 const stage = usePivotStage({ crds: true, world: { isTargetReady: true } });
-const IS_FULL = process.env.THESEUS_CHAOS === 'all';
-const seed = Number(process.env.THESEUS_CHAOS_SEED ?? 5);
 const BEFORE_COMMIT = PIVOT_STATES.slice(0, PIVOT_STATES.indexOf('ResourcesPivoted'));
-
-function sample(states, count, always = []) {
-  if (IS_FULL) return states;
-  const [drawn] = fc.sample(fc.subarray([...states], { minLength: count, maxLength: count }), {
-    seed,
-    numRuns: 1,
-  });
-  return states.filter((state) => [...drawn, ...always].includes(state));
-}
 
 function publishedBy({ url, body }) {
   return url.includes('/clusterdefs/paris/status') ? JSON.parse(body).status.steps?.at(-1)?.name : undefined;
@@ -66,7 +57,7 @@ test('a clean run takes every step', async () => {
 });
 
 // The writes that follow NetworkPaused are those of the copy, the commit and the deletion.
-test.each(sample(PIVOT_STATES, 2, ['NetworkPaused']))(
+test.each(sample(PIVOT_STATES, 2, { always: ['NetworkPaused'] }))(
   'a worker that is killed in the state %s changes nothing of the outcome',
   async (state) => {
     const site = await stage.site();
@@ -97,7 +88,7 @@ test.each(sample(PIVOT_STATES, 2, ['NetworkPaused']))(
   },
 );
 
-test.each([...sample(BEFORE_COMMIT, 2, ['ArgoAppDeleted']), 'Approval'])(
+test.each([...sample(BEFORE_COMMIT, 2, { always: ['ArgoAppDeleted'] }), 'Approval'])(
   'undo in the state %s restores the source',
   async (state) => {
     const site = await stage.site();

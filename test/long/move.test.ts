@@ -7,7 +7,8 @@ import { CRDS } from '../../src/kube/resources.ts';
 import { NOT_JOINED } from '../../src/lab/pivot/cluster-api.ts';
 import { deploymentOf } from '../../src/lab/pivot/kanod.ts';
 import { eventually } from '../support/eventually.ts';
-import { APPROVAL, isWrite, usePivotStage } from '../support/pivot.ts';
+import { APPROVAL, usePivotStage } from '../support/pivot.ts';
+import { isWrite } from '../support/proxy.ts';
 
 const stage = usePivotStage({ world: { api: 'v1beta1', isTargetReady: true } });
 const PAUSED = 'baremetalhost.metal3.io/paused';

@@ -329,3 +329,25 @@ describe('when a member is in trouble', () => {
     expect(team.witness.fewest).toBe(4);
   });
 });
+
+test('--local spreads a policy with its dependencies, and takes up a change at the next apply', async () => {
+  await stage.worker.stop();
+  const team = await stage.team();
+  const web = deployment(2, { podSpec: { volumes: [{ name: 'config', configMap: { name: 'config' } }] } });
+  const config = object('v1', 'ConfigMap', 'config', { data: { a: '1' } });
+  for (const each of [web, config]) await team.create(each);
+  const apply = () =>
+    stage.cliApply(team.policy(web, { placement: EVEN, propagateDeps: true }), ['--local'], {
+      env: { THESEUS_STATE_DIR: stage.lab.folder },
+    });
+  expect(await apply()).toMatchObject({ code: 0, stderr: expect.stringContaining('is suspended') });
+  expect(await team.copies(web)).toMatchObject(counts(1, 1));
+
+  await team.patch(config, { data: { a: '2' } });
+  await team.patch(web, { spec: { replicas: 4 } });
+  expect(await apply()).toMatchObject({ code: 0 });
+  expect([await team.copies(web), await team.copies(config)]).toMatchObject([
+    counts(2, 2),
+    Array(2).fill({ data: { a: '2' } }),
+  ]);
+});

@@ -1,0 +1,63 @@
+import { readGate } from '../../src/activities/nodes/gate-store.ts';
+import { NODES, SECRETS } from '../../src/kube/resources.ts';
+import { addApps } from '../../src/lab/fleet.ts';
+import { breachesOf, LAB, remake, underChaos } from '../support/chaos.ts';
+import { phaseOf, pool, usePools, withClass } from '../support/pools.ts';
+
+const stage = usePools(LAB);
+const WEB = { name: 'web', replicas: 3, budget: { maxUnavailable: 1 } };
+
+underChaos(stage, {
+  name: 'machines',
+  guard: {
+    name: 'the limit on the surge',
+    file: 'rules/machines/limits.js',
+    from: 'resolve(maxSurge, replicas, Math.ceil)',
+    to: 'replicas',
+  },
+  expected: {
+    sets: { a: 0, b: 2 },
+    machines: Array(2).fill(['b', 'Running', true]),
+    created: ['a', 'a', 'b', 'b'],
+    tokens: [],
+  },
+  async prepare() {
+    const first = pool('2/1/0');
+    await stage.settle(first);
+    await addApps(stage.lab, [WEB]);
+    const [witness, { provider }] = [stage.witness('web'), stage];
+    const [{ metadata: secret }] = await stage.kube.list(SECRETS, { namespace: 'default' });
+    return {
+      manifest: withClass(first, 'b'),
+      recreate: () => remake(stage.kube, SECRETS, secret),
+      breaches: () =>
+        breachesOf({
+          instances: [provider.peak, (count) => count <= 3],
+          'second instances of a Machine': [
+            provider.created.length - new Set(provider.created.map(({ name }) => name)).size,
+            (count) => count === 0,
+          ],
+          'nodes in service': [witness.fewestInService, (count) => count >= 2],
+          'pods serving': [witness.fewestServing.get('web'), (count) => count >= WEB.replicas - 1],
+        }),
+      outcome: async () => ({
+        pool: (await stage.stored(first)).status.phase,
+        sets: await stage.sizes(),
+        machines: (await stage.machines()).map((each) => [
+          each.spec.class.name,
+          phaseOf(each),
+          provider.instances.has(each.metadata.uid),
+        ]),
+        instances: provider.instances.size,
+        created: stage.createdClasses(),
+        nodes: await stage.kube.list(NODES, {}, ({ metadata, spec }) => [
+          spec.unschedulable,
+          spec.taints,
+          Object.keys(metadata.annotations).sort(),
+        ]),
+        tokens: await stage.tokens(),
+        gate: await readGate(stage.kube),
+      }),
+    };
+  },
+});

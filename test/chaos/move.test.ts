@@ -1,0 +1,44 @@
+import { resourceOf } from '../../src/activities/objects.ts';
+import { CONFIG_MAPS } from '../../src/kube/resources.ts';
+import { LAB, remake, underChaos } from '../support/chaos.ts';
+import { usePivotStage } from '../support/pivot.ts';
+
+const stage = usePivotStage({ ...LAB, world: { isTargetReady: true } });
+
+underChaos(stage, {
+  name: 'move',
+  guard: {
+    name: 'the pause on each copy',
+    file: 'rules/pivot/copies.js',
+    from: 'const annotations = { ...metadata.annotations };',
+    to: 'const annotations = {};',
+  },
+  expected: {
+    phase: 'Completed',
+    left: ['ConfigMap/bystander'],
+    target: { 'Cluster/paris': expect.anything() },
+  },
+  proxies: () => Object.values(stage.proxies),
+  afterBreach: () => (stage.expectsHarm = true),
+  async prepare() {
+    const site = await stage.site();
+    await site.cluster();
+    await site.create('ConfigMap', 'bystander');
+    const manifest = site.move();
+    return {
+      manifest,
+      // It is read with the rest. Something that moves would be another object, with another outcome.
+      recreate: () => remake(stage.kube, CONFIG_MAPS, site.at('bystander')),
+      breaches: () => stage.world.harm,
+      async outcome() {
+        const outcome = {
+          phase: (await stage.kube.get(resourceOf('ClusterMove'), manifest.metadata)).status.phase,
+          left: Object.keys(await site.snapshot()),
+          target: await site.snapshot(site.target),
+        };
+        const text = JSON.stringify(outcome, (key, value) => (key === 'data' ? Object.keys(value) : value));
+        return JSON.parse(text.replaceAll(site.namespace, 'NAMESPACE'));
+      },
+    };
+  },
+});

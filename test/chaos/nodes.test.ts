@@ -1,0 +1,56 @@
+import { readGate } from '../../src/activities/nodes/gate-store.ts';
+import { resourceOf } from '../../src/activities/objects.ts';
+import { NODES } from '../../src/kube/resources.ts';
+import { numbered } from '../../src/lab/fleet.ts';
+import { breachesOf, LAB, underChaos } from '../support/chaos.ts';
+import { rollout, useStage } from '../support/stage.ts';
+
+const stage = useStage(LAB);
+const WEB = { name: 'web', replicas: 4, budget: { maxUnavailable: 1 } };
+const OLD = numbered('old', 3);
+
+underChaos(stage, {
+  name: 'nodes',
+  guard: {
+    name: "the gate's limit",
+    file: 'activities/nodes/queue.js',
+    from: 'decideGate(gate, entry, request,',
+    to: 'decideGate(gate, entry, { ...request, limit: 9 },',
+  },
+  expected: {
+    rollout: ['Completed', OLD],
+    replacements: Array(3).fill('Completed'),
+    gate: { rollouts: [], nodes: [] },
+    pods: Array(4).fill('new-1'),
+  },
+  async prepare() {
+    await stage.fleet(OLD, [WEB]);
+    const spare = { metadata: { name: 'spare' }, spec: { taints: [{ key: 'spare', effect: 'NoSchedule' }] } };
+    await stage.kube.create(NODES, {}, spare);
+    const [witness, manifest] = [stage.witness('web'), rollout()];
+    return {
+      manifest,
+      recreate: () =>
+        stage.kube.delete(NODES, spare.metadata).then(() => stage.kube.create(NODES, {}, spare)),
+      breaches: () =>
+        breachesOf({
+          'nodes in progress': [witness.mostInProgress, (count) => count <= 1],
+          'pods serving': [witness.fewestServing.get('web'), (count) => count >= WEB.replicas - 1],
+          'pods moved': [witness.moves, (count) => count <= WEB.replicas],
+        }),
+      async outcome() {
+        const { status } = await stage.kube.get(resourceOf('NodeRollout'), manifest.metadata);
+        return {
+          rollout: [status.phase, status.replacementsCompleted],
+          replacements: await stage.kube.list(resourceOf('NodeReplacement'), {}, (each) => each.status.phase),
+          nodes: await stage.kube.list(NODES, {}, ({ metadata, spec }) => [
+            ...[metadata.name, spec.unschedulable, spec.taints?.map(({ key }) => key).sort()],
+            Object.keys({ ...metadata.labels, ...metadata.annotations }).sort(),
+          ]),
+          gate: await readGate(stage.kube),
+          pods: stage.nodesOf('web'),
+        };
+      },
+    };
+  },
+});

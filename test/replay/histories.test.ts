@@ -1,0 +1,54 @@
+// A change that cannot replay one of these would strand a workflow that is running when the worker is upgraded.
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
+import { readHistory } from '../support/histories.ts';
+
+const path = (relative) => fileURLToPath(new URL(relative, import.meta.url));
+const FILES = readdirSync(path('.'), { recursive: true }).filter((name) => name.endsWith('.json.gz'));
+const recorded = FILES.map((file) => ({ file, ...readHistory(join(path('.'), file)) }));
+const typeOf = ({ events }) => events[0].workflowExecutionStartedEventAttributes.workflowType.name;
+
+Runtime.install({ logger: new DefaultLogger('ERROR', () => {}) });
+
+/** As it stood half way, when a worker had just been handed its next task. */
+function inMidFlight({ events, ...rest }) {
+  const tasks = events.filter((event) => event.workflowTaskStartedEventAttributes);
+  return { ...rest, events: events.slice(0, events.indexOf(tasks[Math.floor(tasks.length / 2)]) + 1) };
+}
+
+async function failuresOf(histories) {
+  const options = { workflowBundle: { codePath: path('../../dist/workflows.bundle.js') } };
+  const inputs = histories.map(({ workflowId, events }) => ({ workflowId, history: { events } }));
+  const errors = [];
+  for await (const { error } of Worker.runReplayHistories(options, inputs)) errors.push(error);
+  expect(errors).toHaveLength(histories.length);
+  return histories.flatMap(({ file }, index) => (errors[index] ? `${file}: ${errors[index].message}` : []));
+}
+
+test('every workflow type has a recorded history', () => {
+  const sources = ['index', 'requests']
+    .map((name) => readFileSync(path(`../../src/workflows/${name}.ts`), 'utf8'))
+    .join('');
+  const types = [...sources.matchAll(/^export (?:\{ (.*) \}|(?:async )?function (\w+))/gm)].flatMap(
+    ([, list, one]) => one ?? list.split(', '),
+  );
+  expect([...new Set(recorded.map(typeOf))].sort()).toEqual(types.sort());
+});
+
+test('each replays whole', async () => {
+  expect(await failuresOf(recorded)).toEqual([]);
+});
+
+test('each replays from mid-flight', async () => {
+  expect(await failuresOf(recorded.map(inMidFlight))).toEqual([]);
+});
+
+test('one whose activity has been renamed does not', async () => {
+  const history = structuredClone(recorded.find((each) => typeOf(each) === 'TheseusGet'));
+  history.events.find(
+    (event) => event.activityTaskScheduledEventAttributes,
+  ).activityTaskScheduledEventAttributes.activityType.name = 'another';
+  expect(await failuresOf([history])).toEqual([expect.stringMatching(/nondeterminism/i)]);
+});

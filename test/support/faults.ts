@@ -1,0 +1,123 @@
+// What can go wrong in the course of a job. Each fault arms the proxies, and resolves once it has struck and passed.
+import { eventually } from './eventually.ts';
+import { isWrite } from './proxy.ts';
+
+/** Writes that differ only in names, values or the state of a status are one. */
+export function kindOfWrite({ method, url, body }) {
+  const path = url.replace(/\?.*/, '').replace(/^\/apis?(\/[^/]+)?\/v\w+(\/namespaces\/[^/]+(?=\/))?/, '');
+  const [, resource, , subresource = ''] = path.split('/');
+  const sent = method === 'PATCH' && !subresource ? JSON.parse(body) : {};
+  const fields = ['metadata', 'spec'].flatMap((part) =>
+    Object.keys(sent[part] ?? {}).filter((key) => !/resourceVersion|uid/.test(key)),
+  );
+  return [method, resource, subresource, ...fields.sort()].filter(Boolean).join(' ');
+}
+
+/** Resolves with the write at the seeded place in the run. `hold` may delay or answer it. */
+function atWrite({ arena, place }, hold = () => undefined) {
+  let left = place;
+  return new Promise((resolve) =>
+    arena.intercept((seen) => {
+      if (!isWrite(seen) || left-- > 0) return undefined;
+      arena.intercept(undefined);
+      resolve(seen);
+      return hold(seen);
+    }),
+  );
+}
+
+async function eachDistinctWrite({ arena, ended, recorded }, spoil) {
+  const spoilt = new Set();
+  arena.intercept((seen) => {
+    if (!isWrite(seen) || spoilt.has(kindOfWrite(seen))) return undefined;
+    spoilt.add(kindOfWrite(seen));
+    return spoil(seen);
+  });
+  await ended;
+  // Which changes go together in one patch depends on timing, but not which resources are written how.
+  const coarse = (kinds) => [...new Set(kinds.map((kind) => kind.split(' ', 2).join(' ')))];
+  await eventually(
+    () => expect(coarse([...spoilt])).toEqual(expect.arrayContaining(coarse(recorded))),
+    15_000,
+  );
+}
+
+export const FAULTS = {
+  'each distinct write fails before it takes effect': (run) => eachDistinctWrite(run, () => 500),
+
+  'each distinct write loses its reply': (run) =>
+    eachDistinctWrite(run, (seen) => void (seen.losesReply = () => {})),
+
+  async 'the worker is killed between a write and its reply'(run) {
+    const { arena } = run;
+    await new Promise(
+      (killed) =>
+        void atWrite(
+          run,
+          (seen) => void (seen.losesReply = () => arena.stage.worker.stop('SIGKILL').then(killed)),
+        ),
+    );
+    await arena.startWorker();
+  },
+
+  async 'the worker is frozen, and it and its write wake after another has finished'(run) {
+    const { arena, ended } = run;
+    const frozen = arena.stage.worker;
+    const held = await atWrite(run, () => {
+      frozen.signal('SIGSTOP');
+      return ended.then(() => undefined);
+    });
+    await arena.startWorker();
+    await ended;
+    frozen.signal('SIGCONT');
+    await eventually(() => expect(held.status ?? held.response.destroyed).toBeTruthy());
+    await frozen.stop('SIGTERM');
+  },
+
+  async 'Temporal is killed and restarted'(run) {
+    await atWrite(run);
+    await run.arena.stage.lab.restartTemporal();
+  },
+
+  async "the hub's API server is killed and restarted"(run) {
+    await atWrite(run);
+    const { cluster } = run.arena.stage.lab;
+    await cluster.stopApiServer();
+    await cluster.startApiServer();
+  },
+
+  async 'requests meet a burst of 429 and 500'(run) {
+    await atWrite(run);
+    let left = 24;
+    await new Promise((over) =>
+      run.arena.intercept(() => {
+        if (left === 0) return void over();
+        return left-- % 2 ? 429 : 500;
+      }),
+    );
+  },
+
+  async 'every watch drops, and finds its version gone'(run) {
+    await atWrite(run);
+    const watches = run.arena.openWatches();
+    const pathOf = ({ url }) => url.replace(/\?.*/, '');
+    const expiring = new Set(watches.map(pathOf));
+    run.arena.intercept((seen) =>
+      seen.url.includes('watch=true') && expiring.delete(pathOf(seen)) ? 410 : undefined,
+    );
+    for (const { response } of watches) response.destroy();
+    await eventually(() => expect([...expiring]).toEqual([]));
+  },
+
+  async 'every watch goes silent'(run) {
+    await atWrite(run);
+    const watches = run.arena.openWatches();
+    for (const watch of watches) watch.silenced = true;
+    await eventually(() => expect(watches.filter(({ response }) => !response.destroyed)).toEqual([]));
+  },
+
+  async 'an object that it relies on is made anew under the same name'(run) {
+    await atWrite(run);
+    await run.trial.recreate();
+  },
+};
