@@ -26,7 +26,7 @@ export async function stateOf({ temporal }: Desk, workflowId: string): Promise<s
 }
 
 /** Makes the client calls inside `call` end when the desk's signal aborts. */
-export function abortable<T>({ temporal, signal }: Desk, call: () => Promise<T>): Promise<T> {
+function abortable<T>({ temporal, signal }: Desk, call: () => Promise<T>): Promise<T> {
   return signal ? temporal.withAbortSignal(signal, call) : call();
 }
 

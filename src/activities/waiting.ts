@@ -17,7 +17,7 @@ const MOST_WAITS = 20;
 export const MOST_WAITING = 500;
 const LONGEST_PACE_MS = 10_000;
 
-export interface Source {
+interface Source {
   current: (signal: AbortSignal) => Promise<unknown>;
   subscribe: (wake: () => void) => () => void;
 }
@@ -76,7 +76,7 @@ class Reporter {
   }
 }
 
-export interface Waiting<T> {
+interface Waiting<T> {
   sources: Source[];
   /** Runs only while every source is current. It may call `wake` later, to be run again. */
   look: (wake: () => void) => Promise<Looked<T>> | Looked<T>;

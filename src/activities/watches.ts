@@ -9,7 +9,7 @@ import { type Node, toNode } from '../rules/nodes/node.ts';
 import { HOOK_LABEL, type Pod, toPod } from '../rules/nodes/pod.ts';
 import { GATE, toGate } from './nodes/gate-store.ts';
 
-export interface Attachment {
+interface Attachment {
   name: string;
   nodeName: string;
   volume?: string;

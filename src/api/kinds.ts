@@ -1,4 +1,4 @@
-export interface KindInfo {
+interface KindInfo {
   group: string;
   version: string;
   plural: string;

@@ -62,7 +62,7 @@ export type PassiveObject = RolloutBlock | MachineClass | MemberCluster;
 export type ShownObject = ManagedObject | PassiveObject | OwnedObject | Work;
 
 /** A manifest travels in every run's first event, where Temporal warns at 512 KiB. */
-export const LARGEST_MANIFEST_BYTES = 256 * 1024;
+const LARGEST_MANIFEST_BYTES = 256 * 1024;
 
 function identify({ apiVersion, kind }: Record<string, unknown>): Checked<AppliedKind> {
   const refuse = (field: string, message: string): Checked<AppliedKind> => ({

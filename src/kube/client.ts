@@ -8,7 +8,7 @@ import { type Resource, resourceText } from './resources.ts';
 const REQUEST_TIMEOUT_MS = 20_000;
 const PAGE_SIZE = '500';
 
-export interface Place {
+interface Place {
   namespace?: string;
   name?: string;
   subresource?: string;
@@ -30,7 +30,7 @@ interface Call extends Action {
 type Query = Record<string, string | undefined>;
 
 /** What goes with every request of a client. */
-export interface Manner {
+interface Manner {
   headers?: Record<string, string>;
   query?: Query;
 }
@@ -41,7 +41,7 @@ export const METADATA_ONLY: Manner = {
   headers: { accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1' },
 };
 
-export interface Page<T> {
+interface Page<T> {
   items: T[];
   metadata: { resourceVersion: string; continue?: string };
 }

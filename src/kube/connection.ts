@@ -11,7 +11,7 @@ import { runExecPlugin } from './exec-plugin.ts';
 const CREDENTIALS_LIFETIME_MS = 30_000;
 const EARLY_RENEWAL_MS = 10_000;
 
-export interface HttpRequest {
+interface HttpRequest {
   method: string;
   path: string;
   contentType?: string;

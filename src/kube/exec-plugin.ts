@@ -24,7 +24,7 @@ const credentialSchema = z.object({
     })
     .refine(({ token, clientCertificateData }) => token || clientCertificateData),
 });
-export type ExecCredential = z.infer<typeof credentialSchema>['status'];
+type ExecCredential = z.infer<typeof credentialSchema>['status'];
 
 function execInfo({ apiVersion, provideClusterInfo }: ExecPlugin, cluster: Cluster): string {
   const about = provideClusterInfo && {

@@ -109,7 +109,7 @@ type Selectors = { nodeSelectors?: { matchLabels?: Record<string, unknown> | nul
  * `kubectl apply` drops an empty value before the API server sees it, so `pool: ` would widen a
  * selector, even to every node. Its record of the file still shows the key.
  */
-export function droppedByKubectl({ metadata, spec }: StoredObject): Problem[] {
+function droppedByKubectl({ metadata, spec }: StoredObject): Problem[] {
   try {
     const applied = JSON.parse(
       metadata.annotations?.['kubectl.kubernetes.io/last-applied-configuration'] ?? '{}',

@@ -1,6 +1,6 @@
 import { byName } from './text.ts';
 
-export interface Placed {
+interface Placed {
   name: string;
   region?: string;
 }

@@ -2,7 +2,7 @@ import { Cron } from 'croner';
 import { milliseconds } from '../api/duration.ts';
 import type { Window } from '../api/nodes/strategy.ts';
 
-export interface WindowState {
+interface WindowState {
   isOpen: boolean;
   /** When to ask again: the next opening, or the end of a window that is open. Absent for "always". */
   changesAt?: number;

@@ -17,7 +17,7 @@ import { WORKER_TIMEOUT_MS } from './temporal.ts';
 /** Long enough for a worker to be rescheduled off a node that its own rollout drains. */
 const LONGEST_SILENCE_MS = 5 * 60_000;
 
-export interface Following {
+interface Following {
   ref: ObjectRef;
   /** Where it is not the actor on this session's task queue. */
   workflowId?: string;

@@ -60,7 +60,7 @@ export async function connect({ connectionOptions, namespace }: TemporalSettings
   }
 }
 
-export function noWorker(taskQueue: string): UnreachableError {
+function noWorker(taskQueue: string): UnreachableError {
   return new UnreachableError(
     `No worker answers on the task queue "${taskQueue}". Start one with "theseus worker", or use --local.`,
   );

@@ -23,7 +23,7 @@ const PACKAGES = {
   moto_server: ['moto=5.1.22', 'flask=3.1.3', 'flask-cors=6.0.2'],
 } as const;
 
-export type Program = keyof typeof PACKAGES;
+type Program = keyof typeof PACKAGES;
 
 const INSTALLERS = ['micromamba', 'mamba', 'conda'];
 

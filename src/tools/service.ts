@@ -11,7 +11,7 @@ const START_TIMEOUT_MS = 120_000;
  */
 const TETHER = '(read -r _ <&3; kill -KILL 0) & exec "$@" 3<&-';
 
-export interface ServiceOptions {
+interface ServiceOptions {
   program: string;
   args: string[];
   logFile: string;

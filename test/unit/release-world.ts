@@ -5,7 +5,7 @@ import { lineageOf, releaseFor, resolvedAnnotations } from '../../src/rules/rele
 import { TARGET_KINDS, targetFor } from '../../src/rules/releases/targets.ts';
 
 /** Capacity, then traffic, each for the incumbent and then the contender. */
-export const stepsOf = (...rows) =>
+const stepsOf = (...rows) =>
   rows.map(([a, b, c, d], index) => ({
     name: `step ${index}`,
     capacity: { incumbent: a, contender: b },

@@ -27,7 +27,7 @@ export interface ClassRef {
   name: string;
 }
 
-export interface OpenClass {
+interface OpenClass {
   provider: Provider;
   /** With its placeholders. */
   userData: string;

@@ -32,7 +32,7 @@ import { inNodeCluster } from './target.ts';
 /** Someone is waiting at a terminal. */
 const PROVIDER_PATIENCE_MS = 10_000;
 
-export interface MachinePlanRequest {
+interface MachinePlanRequest {
   manifest: PoolManifest | MachineManifest | MachineClass;
   /** Those of the same input, which `apply` stores first. */
   classes: MachineClass[];

@@ -30,7 +30,7 @@ import {
   writeSelection,
 } from './record-store.ts';
 
-export interface OpeningRequest {
+interface OpeningRequest {
   rollout: ObjectRef;
   manifest: DrivenManifest;
   again: boolean;
@@ -39,7 +39,7 @@ export interface OpeningRequest {
 }
 
 /** What applying a manifest comes to, given what the cluster remembers of it. */
-export type Course =
+type Course =
   | { kind: 'fresh'; nodes: SelectedNode[]; newest: Newest; replacing?: StoredRecord }
   | { kind: 'remainder' | 'completed'; record: StoredRecord };
 
@@ -52,7 +52,7 @@ export interface Opened {
   searchAttributes: string[];
 }
 
-export type Opening =
+type Opening =
   /** There is nothing to do, and this is the status to show. */
   | { settled: DrivenStatus }
   | { opened: Opened; tally: Tally; conditions: Condition[]; object?: { uid: string; generation?: number } };

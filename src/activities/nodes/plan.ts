@@ -33,7 +33,7 @@ import { listNodes } from './node-edits.ts';
 import { completedStatus, courseOf } from './opening.ts';
 import { readNodes } from './record-store.ts';
 
-export interface PlanRequest {
+interface PlanRequest {
   manifest: DrivenManifest;
   again: boolean;
 }

@@ -36,7 +36,7 @@ export interface RolloutRecord {
 
 export type StoredRecord = RolloutRecord & { resourceVersion: string };
 
-export interface RecordedNode extends QueuedNode {
+interface RecordedNode extends QueuedNode {
   outcome?: Outcome;
 }
 

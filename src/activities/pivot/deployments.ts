@@ -37,7 +37,7 @@ function placesOf(site: Site, which: Stoppable): Place[] {
   return which === 'ironic' ? [ironicOf(site.profile)] : site.move.stopControllers;
 }
 
-export function deploymentsText(places: Place[]): string {
+function deploymentsText(places: Place[]): string {
   return some(places.map((place) => addressText({ kind: KIND.deployment, ...place })));
 }
 

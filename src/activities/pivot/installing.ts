@@ -15,7 +15,7 @@ import { Trouble } from '../failures.ts';
 import { ensureNamespace } from '../namespace.ts';
 import { write } from '../writes.ts';
 
-export interface Installed {
+interface Installed {
   resource: Served<Foreign>;
   address: Address;
   found?: Foreign;

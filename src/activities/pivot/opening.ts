@@ -35,7 +35,7 @@ import { readCustomKinds, Side } from './side.ts';
 import { onSite, type Site } from './site.ts';
 import { clusterText, findCluster } from './survey.ts';
 
-export interface MoverReading extends Reading {
+interface MoverReading extends Reading {
   /** The latest move of this object, if the workflow has none open. */
   course?: Course;
   blocks: Wait[];

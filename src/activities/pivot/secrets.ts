@@ -18,7 +18,7 @@ export function secretText({ namespace, name }: Place): string {
   return `secret/${namespace}/${name}`;
 }
 
-export async function readSecret(kube: KubeClient, place: Place): Promise<Labels | undefined> {
+async function readSecret(kube: KubeClient, place: Place): Promise<Labels | undefined> {
   const secret = await kube.find(SECRETS, place);
   const entries = Object.entries(secret?.data ?? {});
   return (

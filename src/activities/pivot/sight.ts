@@ -16,7 +16,7 @@ import { clusterText } from './survey.ts';
 /** Controls wait for a turn to end, so a cluster that does not answer may not hold one up for long. */
 const PATIENCE_MS = 5000;
 
-export interface Seen {
+interface Seen {
   sight: ClusterSight;
   kubeconfig?: Kubeconfig;
 }

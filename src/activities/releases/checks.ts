@@ -6,7 +6,7 @@ import type { Scope } from '../scope.ts';
 const PATIENCE_MS = 10_000;
 
 /** `unavailable` is no verdict either way. */
-export type Answer = { veto?: string } | { unavailable: string };
+type Answer = { veto?: string } | { unavailable: string };
 
 /** As with an alert, any series that the query returns is bad news. */
 export async function askPrometheus({ releases, signal }: Scope, query: string): Promise<Answer> {

@@ -19,7 +19,7 @@ import { readLineage, selectionOf, writeToHub } from './store.ts';
 
 const NOTHING = { anchors: [], deployments: [], pods: [], services: [], slices: [] };
 
-export interface Survey extends Reading {
+interface Survey extends Reading {
   /** Absent for an Application that is being deleted. */
   decision?: Decision;
   /** Those that hold its deletion. */

@@ -7,7 +7,7 @@ import { type Node, SCALE_DOWN_DISABLED } from '../nodes/node.ts';
 import { canonical } from '../text.ts';
 import { mergePatch } from '../patches.ts';
 
-export interface RolloutMarks {
+interface RolloutMarks {
   /** Evicted pods should go elsewhere, so that each moves once. */
   isOutdated: boolean;
   /** The cluster autoscaler must not remove it. */

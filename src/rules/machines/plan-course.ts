@@ -13,7 +13,7 @@ import { classOf, settingsPatch } from './templates.ts';
 /** Adopting sets, adopting machines, replicas, a rollback, the new set and its settings take a turn each. */
 const MOST_TURNS = 10;
 
-export type PlannedView = PoolView & { manifest: PoolManifest };
+type PlannedView = PoolView & { manifest: PoolManifest };
 
 export interface Leaver extends Member {
   /** Whose settings it follows. */

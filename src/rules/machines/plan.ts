@@ -13,7 +13,7 @@ import type { PoolCourse } from './plan-course.ts';
 import { drainsOf, type NodeSurvey } from './plan-drains.ts';
 import { settingsOf } from './templates.ts';
 
-export interface PoolSurvey extends NodeSurvey {
+interface PoolSurvey extends NodeSurvey {
   refusal?: string;
   /** What is wrong with the course's classes. */
   classSightings: Sighting[];

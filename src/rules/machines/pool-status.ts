@@ -26,7 +26,7 @@ export function statusFor(kind: Kind, state: PoolState): Omit<PoolStatus, 'waiti
   return { ...Object.fromEntries(all.filter(([field]) => fields.includes(field))), phase: state.phase };
 }
 
-export interface Situation extends Circumstances {
+interface Situation extends Circumstances {
   facts: Facts;
   progress: Progress;
   isDeployment: boolean;

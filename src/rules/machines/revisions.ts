@@ -11,7 +11,7 @@ import { type Group, sizeOf } from './groups.ts';
 import { isDeleting } from './machine.ts';
 import { ownedBy, setName, settingsOf, templateHash, templateKey, withoutHash } from './templates.ts';
 
-export type Deployment = KubeObject & { spec: DeploymentSpec };
+type Deployment = KubeObject & { spec: DeploymentSpec };
 
 const CHANGE_CAUSE = 'kubernetes.io/change-cause';
 const REVISIONS_REMEMBERED = 100;

@@ -7,7 +7,7 @@ import { HOOK_LABEL } from './pod.ts';
 const LEAST_TTL_SECONDS = 3600;
 const DEFAULT_TTL_SECONDS = 48 * 3600;
 
-export interface JobOptions {
+interface JobOptions {
   name: string;
   node: NodeRef;
   onNode: boolean;
@@ -57,7 +57,7 @@ export function hookJob(
   };
 }
 
-export type JobState =
+type JobState =
   { state: 'running' } | { state: 'complete' } | { state: 'failed'; message: string; at: number };
 
 export function jobState({ status }: Stored<k8s.V1Job>): JobState {

@@ -25,7 +25,7 @@ interface Leaver {
   from: Place;
 }
 
-export interface RoomInput {
+interface RoomInput {
   stops: Stop[];
   nodes: SurveyedNode[];
   /** The pods whose successors need another node. */

@@ -31,7 +31,7 @@ export interface MissingHook {
   name: string;
 }
 
-export interface Survey {
+interface Survey {
   nodes: SurveyedNode[];
   budgets: Budget[];
   gate: Gate;

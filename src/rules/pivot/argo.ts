@@ -8,7 +8,7 @@ import { ANNOTATION, ARGO_SECRET_TYPE } from '../../api/pivot/names.ts';
 import type { Profile } from '../../api/pivot/profile.ts';
 import type { Access } from './kubeconfig.ts';
 
-export const ARGO_API = 'argoproj.io/v1alpha1';
+const ARGO_API = 'argoproj.io/v1alpha1';
 const IN_CLUSTER = 'https://kubernetes.default.svc';
 const GIT_KEYS = [
   ...['username', 'password', 'bearerToken', 'sshPrivateKey', 'tlsClientCertData', 'tlsClientCertKey'],

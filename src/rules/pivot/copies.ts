@@ -98,7 +98,7 @@ export function contentOf({ body, status }: Copy): string {
 }
 
 /** The value of `theseus.dev/moved-from`. */
-export interface Origin {
+interface Origin {
   id: string;
   uid?: string;
   digest?: string;

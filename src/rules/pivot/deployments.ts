@@ -26,7 +26,7 @@ function patchOf(
   return { metadata: { resourceVersion, annotations }, spec: { replicas } };
 }
 
-export function podsOf({ spec }: Deployment, pods: RawPod[]): RawPod[] {
+function podsOf({ spec }: Deployment, pods: RawPod[]): RawPod[] {
   return pods.filter(({ metadata }) => spec && matches(spec.selector, metadata.labels ?? {}));
 }
 

@@ -2,7 +2,7 @@
 import type { Ending } from '../../api/pivot/coordination.ts';
 import { counted, some } from '../text.ts';
 
-export interface Remains {
+interface Remains {
   /** Clusters and hosts that the source still manages. */
   managed: string[];
   /** BYOH hosts that have moved. Their agents have kubeconfigs of their own. */

@@ -15,7 +15,7 @@ export function hostStateOf(host: Foreign): string | undefined {
   return textAt(host, 'status.provisioning.state');
 }
 
-export function isHostSettled(host: Foreign): boolean {
+function isHostSettled(host: Foreign): boolean {
   return SETTLED_HOST_STATES.includes(hostStateOf(host) ?? '');
 }
 

@@ -3,7 +3,7 @@ import { ANNOTATION, CAPI } from '../../api/pivot/names.ts';
 import { dig, type Foreign } from '../foreign.ts';
 import { isControlPlaneServing } from './readiness.ts';
 
-export interface Followed {
+interface Followed {
   /** The name of the ClusterDef that it may concern. */
   name?: string;
   cue: string;

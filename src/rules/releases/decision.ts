@@ -28,7 +28,7 @@ import { type Course, courseOf, installsOf, isWholeIn, type Situation } from './
 import { type Presence, specsOf, statusOf, TARGET_KINDS } from './targets.ts';
 import { awayWaits, installWaits, leftoverWaits, stateOf, stepWaits } from './waits.ts';
 
-export interface World {
+interface World {
   application: StoredApplication;
   /** The Application is invalid, so nothing is made of its template. */
   isInvalid: boolean;

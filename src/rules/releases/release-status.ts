@@ -62,7 +62,7 @@ function strategyOf(
   return { state, conditions };
 }
 
-export interface Standing {
+interface Standing {
   /** Only for the contender, while its strategy can be carried out. */
   progress?: { situation: Situation; course: Course };
   scheduling?: Fault;
