@@ -58,7 +58,6 @@ export const MOVER_LABEL = 'theseus.dev/mover';
 export const CAPI = {
   paused: 'cluster.x-k8s.io/paused',
   clusterName: 'cluster.x-k8s.io/cluster-name',
-  provider: 'cluster.x-k8s.io/provider',
 } as const;
 
 export const CLUSTERCTL = {
@@ -82,7 +81,6 @@ export const KIND = {
   cluster: 'Cluster.cluster.x-k8s.io',
   clusterClass: 'ClusterClass.cluster.x-k8s.io',
   machine: 'Machine.cluster.x-k8s.io',
-  machineDeployment: 'MachineDeployment.cluster.x-k8s.io',
   resourceSet: 'ClusterResourceSet.addons.cluster.x-k8s.io',
   resourceSetBinding: 'ClusterResourceSetBinding.addons.cluster.x-k8s.io',
   provider: 'Provider.clusterctl.cluster.x-k8s.io',
