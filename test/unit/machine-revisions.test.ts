@@ -63,6 +63,8 @@ describe('adoption', () => {
     ['absent fields', {}, {}],
     ['no owners', {}, { isOwned: false }],
     ['empty fields', { metadata: { annotations: {} }, spec: { nodeTemplate: { spec: { taints: [] } } } }, {}],
+    ['a class.apiGroup', { spec: { class: { apiGroup: 'machine.sapcloud.io' } } }, {}],
+    ['a name in the template', { metadata: { name: 'other', namespace: 'other' } }, {}],
     ['another class.kind', { spec: { class: { kind: 'AWSMachineClass' } } }, {}],
     [
       'durations as Go writes them',
@@ -249,4 +251,10 @@ describe('rollbackTo', () => {
     const world = Object.assign(through(['b']), { paused: true });
     expect(world.edit({ rollbackTo: {} }).settle().state.phase).toBe('InProgress');
   });
+});
+
+test("a template's hash stays as it is, since the names of sets come from it", () => {
+  const metadata = { labels: { pool: 'web' }, annotations: { note: 'é' } };
+  const template = { metadata, spec: { class: { name: 'a' } } };
+  expect([0, 1].map((collisions) => templateHash(template, collisions))).toEqual([288135402, 304913021]);
 });

@@ -1,4 +1,5 @@
 // When two templates make the same machines, and the objects that come from one.
+import fnv1a from '@sindresorhus/fnv1a';
 import type { KubeObject, Labels } from '../../api/kubernetes.ts';
 import type { MachineSpec, StoredMachine } from '../../api/machines/machine.ts';
 import { ANNOTATION, FINALIZER, LABEL, MACHINE_API } from '../../api/machines/names.ts';
@@ -23,8 +24,7 @@ export function templateKey(template: Template | undefined): string {
 
 /** FNV-1a, as Gardener's is, though of other bytes. Rules run in workflows, which have no node:crypto. */
 export function templateHash(template: Template, collisionCount: number): number {
-  const bytes = new TextEncoder().encode(`${templateKey(template)}${collisionCount}`);
-  return bytes.reduce((hash, byte) => Math.imul(hash ^ byte, 16_777_619) >>> 0, 2_166_136_261);
+  return Number(fnv1a(`${templateKey(template)}${collisionCount}`, { size: 32 }));
 }
 
 /** `base` is cut so that the name still fits a label's value, as a node's name must. */
