@@ -1,13 +1,13 @@
 // What a step is waiting for in one cluster, and how each cluster stands, in words.
-import type { Memory } from '../../api/releases/coordination.ts';
-import type { Wait } from '../../api/status.ts';
+import type { Fault, Memory } from '../../api/releases/coordination.ts';
+import type { Wait, WaitReason } from '../../api/status.ts';
 import { replicasAt } from './amounts.ts';
 import { type Ground, meantToServe, type Party, servingOf } from './ground.ts';
 import { capacityFault } from './reports.ts';
 import { hasCapacity, hasTraffic, isAwaited, isDrained, isGrown, type Lead, mainOf } from './shift.ts';
 import { trafficFault } from './targets.ts';
 
-function about({ cluster }: Ground, { name }: Party, reason: Wait['reason'], message: string): Wait {
+function about({ cluster }: Ground, { name }: Party, reason: WaitReason, message: string): Wait {
   return { object: `release/${name}`, reason, message: `in ${cluster} ${message}` };
 }
 
@@ -41,33 +41,17 @@ export function leftoverWaits(ground: Ground): Wait[] {
 export function stepWaits(ground: Ground, lead: Lead): Wait[] {
   const parties = mainOf(ground).toSorted((a, b) => Number(b.role === lead) - Number(a.role === lead));
   const short = parties.filter((party) => isAwaited(ground, party, lead) && !isGrown(party));
+  const waitsOn = (party: Party, fault: Fault | undefined, named: WaitReason, other: WaitReason): Wait[] =>
+    fault ? [about(ground, party, fault.reason === named ? named : other, fault.message)] : [];
   const forCapacity = (party: Party): Wait[] => {
     const fault = hasCapacity(party, lead) ? undefined : capacityFault(party, party.goal.percent);
-    return fault
-      ? [
-          about(
-            ground,
-            party,
-            fault.reason === 'DeploymentStuck' ? fault.reason : 'WorkloadNotReady',
-            fault.message,
-          ),
-        ]
-      : [];
+    return waitsOn(party, fault, 'DeploymentStuck', 'WorkloadNotReady');
   };
   const forTraffic = (party: Party): Wait[] => {
     const fault = hasTraffic(ground, party, lead)
       ? undefined
       : trafficFault(ground, party, meantToServe(ground, party));
-    return fault
-      ? [
-          about(
-            ground,
-            party,
-            fault.reason === 'PodsNotInEndpoints' ? fault.reason : 'TrafficShifting',
-            fault.message,
-          ),
-        ]
-      : [];
+    return waitsOn(party, fault, 'PodsNotInEndpoints', 'TrafficShifting');
   };
   const waits = [
     ...short.flatMap(forCapacity),
