@@ -13,6 +13,7 @@ test.each([
   ['no strategy and no replicas', { replicas: null }, {}],
   ['one limit at zero, since the other is 1 by default', rolling(3, 0, undefined), {}],
   ['percentages', rolling(3, '150%', '0%'), {}],
+  ['the default strategy by name', { strategy: { type: 'RollingUpdate' } }, {}],
   ['a canary', {}, ours('canary', '2')],
   ['no canary with Recreate', RECREATE, ours('canary', '0')],
   ['a set that never forces', {}, ours('on-drain-timeout', 'Wait', 'MachineSet')],
@@ -46,6 +47,12 @@ test.each([
   ['a selector that misses the template', { selector: { matchLabels: { a: 'b' } } }, {}, /does not match/],
   ['the same on a set', { selector: { matchLabels: { a: 'b' } } }, { kind: 'MachineSet' }, /does not match/],
   ['negative replicas', { replicas: -1 }, {}, /^spec.replicas /],
+  [
+    'finalizers in the template',
+    { template: { metadata: { finalizers: ['a/b'] } } },
+    {},
+    /^spec.template.metadata.finalizers /,
+  ],
   ['a providerID in the template', { template: { spec: { providerID: 'x' } } }, {}, /the same instance/],
   [
     'a timeout without a unit',

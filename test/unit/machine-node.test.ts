@@ -155,8 +155,12 @@ describe('health', () => {
     ['Running', false, { phase: 'Unknown', timeoutActive: true }],
     ['Unknown', true, { phase: 'Running', timeoutActive: false }],
   ])('moves a machine from %s when Ready is %s', (phase, ready, currentStatus) => {
-    const { patch } = healthWrite(inPhase(phase), node('n', { ready }), BORN);
-    expect(patch.status).toMatchObject({ currentStatus, lastOperation: { type: 'HealthCheck' } });
+    const { patch } = healthWrite(inPhase(phase), node('n', { ready }), BORN + MINUTE);
+    const lastUpdateTime = timestampOf(BORN + MINUTE);
+    expect(patch.status).toMatchObject({
+      currentStatus: { ...currentStatus, lastUpdateTime },
+      lastOperation: { type: 'HealthCheck', state: ready ? 'Successful' : 'Processing', lastUpdateTime },
+    });
   });
 
   test("mirrors the node's conditions without restarting the timeout, and otherwise writes nothing", () => {

@@ -33,6 +33,7 @@ test.each([
     selector({ matchLabel: {} }),
     /^\S+matchLabel is not a known field. Did you mean "matchLabels"\?$/,
   ],
+  ['a NodeReplacement without a node', { kind: 'NodeReplacement', spec: {} }, /^spec.nodeName is missing/],
   ['a spec that selects nothing', { spec: { nodeNames: [] } }, /^spec selects nothing/],
   [
     'NotIn without values',

@@ -21,7 +21,7 @@ const GROUPS = {
   'ipam.metal3.io': ['IPPool', 'IPClaim', 'IPAddress'],
   'bmp.kanod.io': ['BareMetalPool'],
   'byohp.kanod.io': ['ByoHostPool'],
-  'network.kanod.io': ['Network'],
+  'network.kanod.io': ['Network', 'DhcpConfig'],
   'example.com': ['Widget', 'Backup'],
 };
 const groupOf = (kind) => Object.keys(GROUPS).find((group) => GROUPS[group].includes(kind));

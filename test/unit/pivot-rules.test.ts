@@ -242,6 +242,11 @@ describe("a ClusterDef's objects for Argo CD", () => {
   const def = object('ClusterDef', 'paris', { spec });
   const names = namesOf(def, DEFAULTS);
 
+  test('a source without a branch or a path is the root of HEAD', () => {
+    const { source } = applicationOf(def, names, DEFAULTS, { site: {} }).spec;
+    expect(source).toMatchObject({ targetRevision: 'HEAD', path: '.' });
+  });
+
   test('the Application gets the source, both ConfigMaps and the brokers, and cannot cascade', () => {
     const [user, net] = [{ username: 'edge' }, { networkdefName: 'lan' }];
     const more = {

@@ -171,6 +171,12 @@ test.each([
   expect(moved).toEqual(['address', 'claim', 'other', 'ours', 'paris', 'pool']);
 });
 
+test('a pivot takes the DhcpConfigs that it lists, along with the networks', () => {
+  const objects = [paris, object('DhcpConfig', 'listed'), object('DhcpConfig', 'unlisted')];
+  const assessment = assessed(objects, { pivot: { dhcpConfigList: ['listed'] } });
+  expect(perName(assessment, 'group')).toEqual({ paris: 'cluster', listed: 'networks' });
+});
+
 test("a pivot's pools leave after the cluster with their spare hosts, and the broker's Secret stays", () => {
   const pool = object('BareMetalPool', 'pool');
   const hosts = [

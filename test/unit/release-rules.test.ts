@@ -10,6 +10,8 @@ import { prepare, whyOutOfBounds } from '../../src/rules/releases/chart.ts';
 import { chooseClusters, scoreOf } from '../../src/rules/releases/clusters.ts';
 import { changesBetween } from '../../src/rules/releases/difference.ts';
 import {
+  brokenHistoryOf,
+  isResolved,
   lineageOf,
   releaseFor,
   resolvedAnnotations,
@@ -296,6 +298,30 @@ describe("an Application's Releases", () => {
     });
   });
 
+  test("Shipper's annotations record the chart that a range was resolved to", () => {
+    const template = templateOf();
+    const annotations = resolvedAnnotations(template, '^1');
+    expect(annotations).toEqual({
+      [`${SHIPPER}/app.chart.name`]: 'web',
+      [`${SHIPPER}/app.chart.version.raw`]: '^1',
+      [`${SHIPPER}/app.chart.version.resolved`]: '1.0.0',
+    });
+    const holds = (chart) =>
+      isResolved({ metadata: { annotations }, spec: { template: patched(template, { chart }) } });
+    expect([{}, { name: 'api' }, { version: '^1' }].map(holds)).toEqual([true, false, false]);
+  });
+
+  test('the history is invalid while a generation is no number', () => {
+    const lineage = history('A');
+    const annotations = { [`${SHIPPER}/release.generation`]: 'first' };
+    const broken = lineageOf([{ release: patched(lineage.newest.release, { metadata: { annotations } }) }]);
+    expect(brokenHistoryOf(application('a', 0), lineage)).toBeUndefined();
+    expect(brokenHistoryOf(application('a', 0), broken).reason).toBe('BrokenReleaseGeneration');
+    expect(brokenHistoryOf(application('a', 'x'), lineage).reason).toBe(
+      'BrokenApplicationObservedGeneration',
+    );
+  });
+
   test('the incumbent is the newest other that is complete', () => {
     const { all, contender, incumbent } = history('ABcd');
     expect([all.indexOf(contender), all.indexOf(incumbent)]).toEqual([3, 1]);
@@ -361,6 +387,20 @@ describe('a CapacityTarget', () => {
       row('True', 1, state('Running', undefined, 1, 'a')),
     ];
     expect(reportsOf(party([pod('a'), ...sad]))).toEqual([{ owner: { name: 'web' }, breakdown }]);
+  });
+
+  test("gives a container's message with its example, and a sad pod's init containers", () => {
+    const initContainerStatuses = [{ name: 'migrate', state: { running: {} } }];
+    const containerStatuses = [
+      { name: 'app', state: { terminated: { reason: 'Error', message: 'no disk' } } },
+    ];
+    const given = party([
+      patched(pod('a', 'Error'), { raw: { status: { initContainerStatuses, containerStatuses } } }),
+    ]);
+    expect(sadPodsOf(given)[0].initContainers).toEqual(initContainerStatuses);
+    expect(reportsOf(given)[0].breakdown[0].containers[0].states).toEqual([
+      { type: 'Terminated', reason: 'Error', count: 1, example: { pod: 'a', message: 'no disk' } },
+    ]);
   });
 
   test.each([

@@ -288,3 +288,92 @@ test('a finished Release serves on new pods while no keeper runs', () => {
   for (let event; (event = member.events(fleet.random)[0]);) event();
   expect(fleet.numbers('a', next)).toEqual([[10, 10]]);
 });
+
+describe('the status', () => {
+  const truths = ({ conditions }) => Object.fromEntries(conditions.map(({ type, status }) => [type, status]));
+
+  test('of a Release says what its step is waiting for, in turn', () => {
+    const { fleet, next } = begin({});
+    const strategy = () => fleet.find(next).release.status.strategy;
+    const awaited = () => Object.keys(strategy().state).filter((key) => strategy().state[key] === 'True');
+    expect(awaited()).toEqual(['waitingForInstallation']);
+
+    fleet.settle().moveTo(next, 1);
+    const seen = [];
+    while (fleet.round()) if (seen.at(-1) !== awaited().join()) seen.push(awaited().join());
+    expect(seen).toEqual([
+      'waitingForCapacity',
+      'waitingForTraffic',
+      'waitingForCapacity',
+      'waitingForCommand',
+    ]);
+  });
+
+  test('of a Release has a condition for each part of its step', () => {
+    const { fleet, next } = begin({});
+    fleet.settle().members.a.break(next);
+    const { strategy } = fleet.moveTo(next, 2).settle().find(next).release.status;
+    expect(truths(strategy)).toEqual({
+      ContenderAchievedInstallation: 'True',
+      ContenderAchievedCapacity: 'False',
+      ContenderAchievedTraffic: 'False',
+      IncumbentAchievedTraffic: 'False',
+      IncumbentAchievedCapacity: 'False',
+    });
+    expect(strategy.conditions[1]).toMatchObject({
+      ...{ step: 2, reason: 'ClustersNotReady', message: 'a' },
+      lastTransitionTime: expect.stringMatching(/^1970-/),
+    });
+  });
+
+  test('of a first Release says nothing of an incumbent', () => {
+    const fleet = new Fleet();
+    const { status } = fleet.find(fleet.complete(2)).release;
+    expect(truths(status)).toEqual({
+      Blocked: 'False',
+      Scheduled: 'True',
+      StrategyExecuted: 'True',
+      Complete: 'True',
+    });
+    expect(Object.keys(truths(status.strategy))).toEqual([
+      'ContenderAchievedInstallation',
+      'ContenderAchievedCapacity',
+      'ContenderAchievedTraffic',
+    ]);
+  });
+
+  test.each(['InstallationTarget', 'CapacityTarget', 'TrafficTarget'])(
+    'of its %s does not know whether a member that is away is Ready',
+    (kind) => {
+      const { fleet, next } = begin({ clusters: ['a', 'b'] });
+      fleet.settle().members.b.isAway = true;
+      const { status } = fleet.settle().find(next)[kind];
+      expect([status, ...status.clusters].map(truths)).toEqual([
+        { Operational: 'True', Ready: 'False' },
+        { Operational: 'True', Ready: 'True' },
+        { Operational: 'False', Ready: 'Unknown' },
+      ]);
+    },
+  );
+});
+
+test("a Release's targets say what its step asks for, and an edit of them is undone", () => {
+  const { fleet, next } = begin({});
+  const held = fleet.moveTo(next, 1).settle().find(next);
+  const { chart, values } = held.release.spec.environment;
+  fleet.write({
+    kind: 'TrafficTarget',
+    name: next,
+    patch: { spec: { clusters: [{ name: 'a', weight: 99 }] } },
+  });
+  fleet.write({
+    ...{ kind: 'CapacityTarget', name: next },
+    patch: { spec: { clusters: [{ name: 'a', percent: 99, totalReplicaCount: 99 }] } },
+  });
+  fleet.settle();
+  expect([held.InstallationTarget.spec, held.CapacityTarget.spec, held.TrafficTarget.spec]).toEqual([
+    { clusters: ['a'], canOverride: false, chart, values },
+    { clusters: [{ name: 'a', percent: 30, totalReplicaCount: 10 }] },
+    { clusters: [{ name: 'a', weight: 30 }] },
+  ]);
+});

@@ -109,6 +109,33 @@ test("the CRDs have the originals' names and scopes, and are labelled as ours", 
   expect(crdOf('RolloutBlock').spec).toMatchObject({ scope: 'Namespaced', names: { shortNames: ['rb'] } });
 });
 
+test.each([
+  ['NodeRollout', { phase: 'New' }],
+  ['NodeReplacement', { phase: 'New' }],
+  ['ClusterDef', undefined],
+])('a %s is created with the status %j', (kind, status) => {
+  expect(crdOf(kind).spec.versions[0].schema.openAPIV3Schema.properties.status.default).toEqual(status);
+});
+
+test('a NodeReplacement has the short names of navarchos', () => {
+  expect(crdOf('NodeReplacement').spec.names.shortNames).toEqual(['nrep', 'nreps', 'nrp', 'nrps']);
+});
+
+test("a MachineDeployment has Gardener's columns first, and can be scaled", () => {
+  const [{ additionalPrinterColumns, subresources }] = crdOf('MachineDeployment').spec.versions;
+  expect(additionalPrinterColumns.slice(0, 5).map(({ name, jsonPath }) => [name, jsonPath])).toEqual([
+    ['Ready', '.status.readyReplicas'],
+    ['Desired', '.spec.replicas'],
+    ['Up-to-date', '.status.updatedReplicas'],
+    ['Available', '.status.availableReplicas'],
+    ['Age', '.metadata.creationTimestamp'],
+  ]);
+  expect(subresources.scale).toEqual({
+    specReplicasPath: '.spec.replicas',
+    statusReplicasPath: '.status.replicas',
+  });
+});
+
 test('the schema for editors knows the strategy, and no other field', () => {
   const { strategy } = jsonSchemaOf('NodeRollout').properties.spec.properties;
   expect(strategy).toMatchObject({
