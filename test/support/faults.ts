@@ -36,10 +36,9 @@ async function eachDistinctWrite({ arena, ended, recorded }, spoil) {
   await ended;
   // Which changes go together in one patch depends on timing, but not which resources are written how.
   const coarse = (kinds) => [...new Set(kinds.map((kind) => kind.split(' ', 2).join(' ')))];
-  await eventually(
-    () => expect(coarse([...spoilt])).toEqual(expect.arrayContaining(coarse(recorded))),
-    15_000,
-  );
+  // Only the first run of a lab makes our namespaces.
+  const repeated = coarse(recorded).filter((kind) => kind !== 'POST namespaces');
+  await eventually(() => expect(coarse([...spoilt])).toEqual(expect.arrayContaining(repeated)), 15_000);
 }
 
 export const FAULTS = {
@@ -113,7 +112,9 @@ export const FAULTS = {
     await atWrite(run);
     const watches = run.arena.openWatches();
     for (const watch of watches) watch.silenced = true;
-    await eventually(() => expect(watches.filter(({ response }) => !response.destroyed)).toEqual([]));
+    await eventually(() =>
+      expect(watches.filter(({ response }) => !response.destroyed).map(({ url }) => url)).toEqual([]),
+    );
   },
 
   async 'an object that it relies on is made anew under the same name'(run) {
