@@ -99,7 +99,9 @@ async function claim(scope: Scope, ref: ObjectRef, found: StoredObject): Promise
     stored = await kube.patch(resource, { ...ref, subresource: 'status' }, { metadata, status });
   }
   const finalizer = finalizerOf(ref);
-  const hold = finalizer && holdPatch(stored, finalizer);
+  // A move that has completed has let its object go, and takes hold of it again only if it opens anew.
+  const isLetGo = ref.kind === 'ClusterMove' && stored.status?.phase === 'Completed';
+  const hold = finalizer && !isLetGo && holdPatch(stored, finalizer);
   return hold ? kube.patch(resource, ref, hold) : stored;
 }
 

@@ -8,7 +8,7 @@ import type { Wait } from '../../api/status.ts';
 import { retryOnConflict, unless } from '../../kube/errors.ts';
 import { NODES, SECRETS } from '../../kube/resources.ts';
 import { blockWaits } from '../../rules/blocks.ts';
-import { releasePatch } from '../../rules/machines/ownership.ts';
+import { holdPatch, releasePatch } from '../../rules/machines/ownership.ts';
 import { kindsOf } from '../../rules/pivot/kinds.ts';
 import { objectText, textAt } from '../../rules/foreign.ts';
 import { successOf } from '../../rules/pivot/outcome.ts';
@@ -17,7 +17,7 @@ import { driverField } from '../../rules/status.ts';
 import { readBlocks } from '../blocks.ts';
 import { refusal } from '../failures.ts';
 import { type Reading, type ReadingRequest, takeUp, UNSTORED } from '../kept.ts';
-import { isOurs, resourceOf } from '../objects.ts';
+import { findObject, isOurs, resourceOf } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { registeredSearchAttributes } from '../search-attributes.ts';
 import {
@@ -111,6 +111,9 @@ export function openMove(
     const move = { ...task, id: cluster.metadata.uid, attempt };
     const course = { move, passed: [], results: [], census: { groups: {}, parts: {} }, isCommitted: false };
     const driver = driverOf(scope, refOf(manifest));
+    const stored = await findObject(scope, task.mover);
+    const hold = stored && holdPatch(stored, PIVOT_FINALIZER);
+    if (hold) await kube.patch(resourceOf(task.mover.kind), task.mover, hold);
     await createJournal(
       kube,
       { stage: 'Open', driver, manifest, course, kinds, profile, entries: [] },
