@@ -9,7 +9,7 @@ export function freePort(preferred?: number): Promise<number> {
   return getPort({ host: LOOPBACK, port: preferred });
 }
 
-interface TemporalServerOptions {
+export interface TemporalServerOptions {
   program: string;
   /** Holds the log, and stands in for the home folder so that no profile of the user's applies. */
   folder: string;

@@ -148,11 +148,13 @@ export class Keeper<State extends KeeperState = KeeperState> {
 
   object(): KeptObject {
     const { state, ending, standing, calls } = this;
+    // The change that has yet to be read may be a deletion, which needs no approval.
+    const waits = (standing?.waitingFor ?? []).filter(
+      ({ reason }) => reason !== 'Approval' || !state.isStale,
+    );
     const status = {
       ...this.charge.status(),
-      waitingFor: ending
-        ? []
-        : mostPressing([...(standing?.waitingFor ?? []), ...calls.waitingFor], MOST_WAITS),
+      waitingFor: ending ? [] : mostPressing([...waits, ...calls.waitingFor], MOST_WAITS),
       ...{ lastSignal: state.lastSignal, paused: state.paused || undefined },
       ...{ observedGeneration: state.observedGeneration, driver: state.kept?.driver },
     };
