@@ -8,10 +8,10 @@ const stage = usePivotStage({ ...LAB, world: { isTargetReady: true } });
 underChaos(stage, {
   name: 'move',
   guard: {
-    name: 'the pause on each copy',
-    file: 'rules/pivot/copies.js',
-    from: 'const annotations = { ...metadata.annotations };',
-    to: 'const annotations = {};',
+    name: 'the pause on what it deletes',
+    file: 'rules/pivot/marks.js',
+    from: '[pause]: paused }',
+    to: '[pause]: null }',
   },
   expected: {
     phase: 'Completed',
