@@ -193,6 +193,13 @@ describe('a Secret', () => {
   });
 });
 
+test("one API server's copy is not also that of a second name for it", () => {
+  const subject = subjectOf(bindingOver(objectOf('ConfigMap')));
+  const copy = stamped(portable(objectOf('ConfigMap')), subject, { ...SHARE, cluster: 'paris' });
+  const isOursIn = (cluster) => isOurs(copy, subject, { metadata: { namespace: `karmada-es-${cluster}` } });
+  expect(['paris', 'paris-2'].map(isOursIn)).toEqual([true, false]);
+});
+
 test('a copy is ours by its label, or by the uid that its Work remembers', () => {
   const stranger = objectOf('ConfigMap');
   const subject = subjectOf(bindingOver(stranger));

@@ -62,6 +62,34 @@ describe('moving replicas', () => {
     expect(Object.keys(fleet.settle().sizes())).toEqual(['b']);
   });
 
+  test('the only cluster that serves is not emptied for one that is away, however healthy that was', () => {
+    const fleet = settled({ a: 5, b: 5 });
+    fleet.members.a.isAway = true;
+    expect(fleet.place({ a: 5 }).settle().sizes()).toEqual({ a: 5, b: 5 });
+    fleet.members.a.isAway = false;
+    expect(fleet.settle().sizes()).toEqual({ a: 5 });
+  });
+
+  test('a stranger that is taken over gives up its replicas as any giver does', () => {
+    const annotations = { 'work.karmada.io/conflict-resolution': 'overwrite' };
+    const fleet = new Fleet({
+      object: objectOf('Deployment', { metadata: { annotations }, spec: { replicas: 10 } }),
+    });
+    fleet.members.a.apply(objectOf('Deployment', { spec: { replicas: 10 } }));
+    fleet.members.b.isStuck = true;
+    expect(fleet.place({ a: 5, b: 5 }).settle().sizes()).toEqual({ a: 10, b: 5 });
+  });
+
+  test('a custom resource leaves a cluster only once its next copy reports, as this one does', () => {
+    const fleet = new Fleet({ object: objectOf('Widget', { spec: { instances: 3 } }) });
+    const ready = { conditions: [{ type: 'Ready', status: 'True' }] };
+    for (const member of Object.values(fleet.members)) member.events = () => [];
+    fleet.place({ a: undefined }).settle().members.a.copy.status = ready;
+    expect(Object.keys(fleet.place({ b: undefined }).settle().sizes())).toEqual(['a', 'b']);
+    fleet.members.b.copy.status = ready;
+    expect(Object.keys(fleet.settle().sizes())).toEqual(['b']);
+  });
+
   test('a deleted Work does not let its copy shrink before its turn', () => {
     const fleet = settled({ a: 10 });
     fleet.members.b.isStuck = true;
