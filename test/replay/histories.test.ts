@@ -3,6 +3,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
+import { createActivities } from '../../src/activities/index.ts';
 import { readHistory } from '../support/histories.ts';
 
 const path = (relative) => fileURLToPath(new URL(relative, import.meta.url));
@@ -10,16 +11,40 @@ const FILES = readdirSync(path('.'), { recursive: true }).filter((name) => name.
 const recorded = FILES.map((file) => ({ file, ...readHistory(join(path('.'), file)) }));
 const typeOf = ({ events }) => events[0].workflowExecutionStartedEventAttributes.workflowType.name;
 
-Runtime.install({ logger: new DefaultLogger('ERROR', () => {}) });
+// Where its history ends, a workflow may call a local activity, which has to be known by name.
+const activities = Object.fromEntries(
+  Object.keys(createActivities({})).map((name) => [
+    name,
+    () => Promise.reject(new Error('This is a replay.')),
+  ]),
+);
 
-/** As it stood half way, when a worker had just been handed its next task. */
+Runtime.install({
+  logger: new DefaultLogger('ERROR'),
+  telemetryOptions: { logging: { filter: 'off', console: {} } },
+});
+
+/** As it stood half way, between two workflow tasks. A task that only keeps a local activity going is no such place. */
 function inMidFlight({ events, ...rest }) {
-  const tasks = events.filter((event) => event.workflowTaskStartedEventAttributes);
-  return { ...rest, events: events.slice(0, events.indexOf(tasks[Math.floor(tasks.length / 2)]) + 1) };
+  const completed = events.findIndex((event) => event.workflowTaskCompletedEventAttributes);
+  const awakenings = events.flatMap((event, index) =>
+    index > completed &&
+    event.workflowTaskScheduledEventAttributes &&
+    !events[index - 1].workflowTaskCompletedEventAttributes &&
+    !events[index - 1].markerRecordedEventAttributes
+      ? index
+      : [],
+  );
+  return { ...rest, events: events.slice(0, awakenings[Math.floor(awakenings.length / 2)]) };
 }
 
 async function failuresOf(histories) {
-  const options = { workflowBundle: { codePath: path('../../dist/workflows.bundle.js') } };
+  // A workflow knows by its task queue whether it is an actor.
+  const options = {
+    taskQueue: 'theseus',
+    activities,
+    workflowBundle: { codePath: path('../../dist/workflows.bundle.js') },
+  };
   const inputs = histories.map(({ workflowId, events }) => ({ workflowId, history: { events } }));
   const errors = [];
   for await (const { error } of Worker.runReplayHistories(options, inputs)) errors.push(error);
