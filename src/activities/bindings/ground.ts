@@ -2,6 +2,7 @@
 import type { StoredBinding, TemplateRef } from '../../api/bindings/binding.ts';
 import type { Memory, Subject } from '../../api/bindings/coordination.ts';
 import { GLOBAL_BLOCK_NAMESPACE } from '../../api/blocks.ts';
+import { refOf } from '../../api/kinds.ts';
 import type { Wait } from '../../api/status.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { isLabelled, revisionOf, type Template } from '../../rules/bindings/copies.ts';
@@ -100,6 +101,23 @@ async function remnantOf(scope: Scope, binding: StoredBinding): Promise<StoredBi
   return { ...binding, spec: { ...binding.spec, clusters: [], requiredBy } };
 }
 
+/** Without `propagateDeps` none is added, and none is taken from pods that use it. */
+function stillNeeded(
+  binding: StoredBinding,
+  template: Template,
+  needed: Needed[],
+  neighbours: StoredBinding[],
+): TemplateRef[] {
+  const bound = ({ resource }: Dependency): StoredBinding[] =>
+    neighbours.filter((each) => templateKey(templateOf(each)) === templateKey(resource));
+  const dependencies = binding.spec.propagateDeps
+    ? needed.filter((each) => each.revision ?? bound(each).length > 0)
+    : dependenciesOf(template.object).filter((each) =>
+        bound(each).some((other) => isRequiredBy(other, refOf(binding))),
+      );
+  return dependencies.map(({ resource }) => resource);
+}
+
 /** `planned` is a policy that has not been stored. */
 export async function readGround(
   scope: Scope,
@@ -144,14 +162,6 @@ export async function readGround(
       ...(await look(scope, name, subject, targets.has(name) ? needed : [])),
     };
   });
-  const bound = (resource: TemplateRef): StoredBinding | undefined =>
-    neighbours.find((each) => templateKey(templateOf(each)) === templateKey(resource));
-  // Without `propagateDeps` none is added, and none is taken from pods that use it.
-  const isKept = ({ resource }: Dependency): boolean =>
-    [bound(resource)].some((each) => each && isRequiredBy(each, subject.ref));
-  const dependencies = spec.propagateDeps
-    ? needed.filter(({ resource, revision }) => revision ?? bound(resource))
-    : (template && !deletionTimestamp ? dependenciesOf(template.object) : []).filter(isKept);
   return {
     ...{
       subject,
@@ -162,7 +172,8 @@ export async function readGround(
       sights: await Promise.all(sights),
       now: Date.now(),
     },
-    dependencies: dependencies.map(({ resource }) => resource),
+    dependencies:
+      template && !deletionTimestamp ? stillNeeded(placing.binding, template, needed, neighbours) : [],
     blocks: blockWaits(blocks, {
       annotations: { ...policy?.metadata.annotations, ...stored.metadata.annotations },
     }),
