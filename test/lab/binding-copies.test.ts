@@ -378,3 +378,13 @@ test.concurrent('drift that keeps coming back is named', async () => {
   });
   await team.has(template, { data: { a: 'ours' } }, undefined);
 });
+
+test.concurrent("a template's status that a controller of the hub's writes is left to it", async () => {
+  const team = await stage.team();
+  const web = deployment(1);
+  await team.create(web);
+  await team.patch(web, { status: { replicas: 7 } }, team.hub, 'status');
+  await (await team.bind(web, { clusters: shares(1, 1) })).reaches('Completed');
+  expect((await team.find(web)).status).toEqual({ replicas: 7 });
+  expect(team.writes(team.hub)).not.toContain('patch deployments');
+});
