@@ -354,6 +354,14 @@ describe("a ClusterDef's phase", () => {
       'after a sync of the old source',
       app({ sync: { status: 'Synced', comparedTo: { source: { path: 'old' } } } }),
     ],
+    [
+      'ApplicationCreated',
+      'after an error in a setting that has been removed since',
+      app({
+        sync: { status: 'Unknown', comparedTo: { source: { path: 'new', chart: 'wrong' } } },
+        conditions: [{ type: 'ComparisonError', message: 'no such chart' }],
+      }),
+    ],
     ['ApplicationSynced', 'without a Cluster', { cluster: undefined }],
     ['ApplicationSynced', 'while the cluster does not answer', { unreachable: 'does not answer' }],
     ['ClusterProvisionned', 'without a control plane', { cluster: cluster({}) }],

@@ -28,8 +28,13 @@ export type Standing = Pick<ClusterDefStatus, 'phase' | 'controlPlaneVersion' | 
 
 /** Until Argo CD has looked at a new source, its status is about the one before. */
 function isCurrent(application: Foreign): boolean {
-  const compared = dig(application, 'status.sync.comparedTo.source');
-  return compared === undefined || shortfalls(dig(application, 'spec.source'), compared).length === 0;
+  const [source, compared] = ['spec.source', 'status.sync.comparedTo.source'].map((at) =>
+    dig(application, at),
+  );
+  // Both ways, since a source that has only lost a setting is new too.
+  return (
+    compared === undefined || [...shortfalls(source, compared), ...shortfalls(compared, source)].length === 0
+  );
 }
 
 function failureOf(application: Foreign): string | undefined {
