@@ -1,8 +1,8 @@
 import type { Client } from '@temporalio/client';
+import { LRUCache } from 'lru-cache';
 import { SEARCH_ATTRIBUTES } from '../api/ids.ts';
 
-/** Temporal refuses an attribute that is not registered, so workflows set only those that are. */
-export async function registeredSearchAttributes(temporal: Client): Promise<string[]> {
+async function ask(temporal: Client): Promise<string[]> {
   const { workflowService, options } = temporal;
   // Counting by an attribute needs no operator rights, and fails for an unknown one.
   const isRegistered = (name: string): Promise<boolean> =>
@@ -13,4 +13,12 @@ export async function registeredSearchAttributes(temporal: Client): Promise<stri
   const names = Object.values(SEARCH_ATTRIBUTES);
   const found = await Promise.all(names.map(isRegistered));
   return names.filter((_, index) => found[index]);
+}
+
+/** Keepers start in bursts, and one answer serves them all. */
+const answers = new LRUCache<Client, Promise<string[]>>({ max: 1, ttl: 5000, memoMethod: ask });
+
+/** Temporal refuses an attribute that is not registered, so workflows set only those that are. */
+export function registeredSearchAttributes(temporal: Client): Promise<string[]> {
+  return answers.memo(temporal);
 }

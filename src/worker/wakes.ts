@@ -13,6 +13,7 @@ import type { BridgeOptions } from './bridge.ts';
 
 const GATHER_MS = 30;
 const RETRY_MS = 2000;
+const [BURST, LONGEST_DEFERRAL_MS] = [10, 60_000];
 /** Brings back a keeper that was terminated. One with nothing to do is woken at every twentieth. */
 const RESYNC_MS = 30_000;
 
@@ -45,8 +46,12 @@ export class Waker<T extends WatchedTop = WatchedTop> {
     this.objects = new Informer(services.kube, {
       resource: resourceOf(kind),
       view: (object) => toWatchedTop(kind, object) as T,
-      indexes: { name: ({ name }) => name },
       ...watching,
+      indexes: {
+        name: ({ name }) => name,
+        keeper: ({ needsKeeper, driver }) => (needsKeeper && !driver && !options.isLocal ? 'due' : undefined),
+        ...watching?.indexes,
+      },
     });
     this.objects.subscribe(({ before, after }) => before?.cue !== after?.cue && this.note(after ?? before));
     let count = 0;
@@ -73,9 +78,12 @@ export class Waker<T extends WatchedTop = WatchedTop> {
   note(object: WatchedTop | undefined, afterMs = GATHER_MS): void {
     const key = object && refText(object);
     if (!key || this.isStopped || this.due.has(key)) return;
+    const latest = Date.now() + LONGEST_DEFERRAL_MS;
     const wake = (): void => {
-      this.due.delete(key);
       const current = this.objects.get(object.name, object.namespace);
+      if (this.mustDefer(current) && Date.now() < latest)
+        return void this.due.set(key, setTimeout(wake, RETRY_MS).unref());
+      this.due.delete(key);
       wakeIfOurs(
         this.services,
         current ?? object,
@@ -86,5 +94,10 @@ export class Waker<T extends WatchedTop = WatchedTop> {
       });
     };
     this.due.set(key, setTimeout(wake, afterMs).unref());
+  }
+
+  /** In a burst of new objects, each gets its first turn before any that is under way gets another. */
+  private mustDefer(object: WatchedTop | undefined): boolean {
+    return object?.driver !== undefined && object.isBusy && this.objects.by('keeper', 'due').length > BURST;
   }
 }

@@ -1,5 +1,5 @@
 // Reads what a policy selects, and makes its bindings.
-import type { Claim, PolicyDecision } from '../../api/bindings/coordination.ts';
+import { type Claim, MOST_CLAIMS, type PolicyDecision } from '../../api/bindings/coordination.ts';
 import { POLICY_LABELS } from '../../api/bindings/names.ts';
 import type { StoredPolicy } from '../../api/bindings/policy.ts';
 import { messageOf } from '../../api/errors.ts';
@@ -16,9 +16,6 @@ import { emitAbout, resourceOf } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { inParallel } from '../writes.ts';
 import { bindingsOf, derivedBinding, enlist, listBindings, servedBy } from './store.ts';
-
-/** The rest follow in later turns, so that no payload grows with the hub. */
-const MOST_CLAIMS = 50;
 
 async function listTemplates({ kube }: Scope, { metadata: own, spec }: StoredPolicy): Promise<Foreign[]> {
   const lists = spec.resourceSelectors.map(async ({ apiVersion, kind, name, namespace }) => {
@@ -88,11 +85,12 @@ export async function surveyPolicy(
   return { kept, decision: { claims, facts: policyFactsOf(field, holdings), ...unheard(refusals, told) } };
 }
 
-/** One that has changed since the survey is left to the next. */
+/** One that has changed since the survey is left to the next. True if any was bound. */
 export async function bindTemplates(
   { kube }: Scope,
   { policy, claims }: { policy: ObjectRef; claims: Claim[] },
-): Promise<void> {
+): Promise<boolean> {
+  let hasBound = false;
   const labels = policyLabelsOf(policy);
   const others = Object.fromEntries(POLICY_LABELS.map((label) => [label, null]));
   await inParallel(claims, async ({ resource, binding, resourceVersion }) => {
@@ -116,5 +114,7 @@ export async function bindTemplates(
       throw error;
     });
     if (made) await tell(false, `${refText(policy)} binds it, as ${refText(binding)}.`);
+    hasBound ||= made !== undefined;
   });
+  return hasBound;
 }

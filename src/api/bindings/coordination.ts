@@ -109,3 +109,6 @@ export interface PolicyFacts {
   failure?: string;
   waits: Wait[];
 }
+
+/** In one turn of a policy. The rest follow in later ones, so that no payload grows with the hub. */
+export const MOST_CLAIMS = 50;

@@ -1,5 +1,6 @@
 // A template's copies: their replicas, what is sent to a member, and how drift is told.
 import fnv1a from '@sindresorhus/fnv1a';
+import { LRUCache } from 'lru-cache';
 import type { Share, Subject } from '../../api/bindings/coordination.ts';
 import { ANNOTATION, LABEL } from '../../api/bindings/names.ts';
 import type { Work } from '../../api/bindings/work.ts';
@@ -126,12 +127,18 @@ function isOurEntry({ manager, operation }: FieldsEntry): boolean {
   return manager === FIELD_MANAGER && operation === 'Apply';
 }
 
+/** Every event of every copy is hashed, and few have a set of fields that is new. */
+const fieldHashes = new LRUCache<string, string>({
+  max: 200,
+  memoMethod: (text) => fnv1a(canonical(JSON.parse(text)), { size: 64 }).toString(36),
+});
+
 /**
  * Whoever changes or removes a field of ours takes it out of our set, so the set tells of all drift, and
  * of nothing that the member owns. It has no values, so it gives no Secret away.
  */
 export function fingerprintOf({ metadata: { uid, managedFields = [] } }: KubeObject): string {
-  return `${uid}/${fnv1a(canonical(managedFields.find(isOurEntry)?.fieldsV1 ?? {}), { size: 64 }).toString(36)}`;
+  return `${uid}/${fieldHashes.memo(JSON.stringify(managedFields.find(isOurEntry)?.fieldsV1 ?? {}))}`;
 }
 
 /**

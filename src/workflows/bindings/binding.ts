@@ -146,7 +146,8 @@ async function takeTurn(keeper: BindingKeeper): Promise<void> {
   if (state.waits.length > 0 || decision.orders.some(({ isRetry }) => isRetry))
     keeper.wakeAt(Date.now() + RETRY_MS);
   if (hasActed && state.waits.length === 0) keeper.wake();
-  else if (facts.isPolled || !facts.isSettled)
+  // The bridge tells of a new schedule, and chooses the moment.
+  else if (facts.isPolled || !(facts.isSettled || decision.reschedule))
     keeper.wakeAt(Date.now() + (facts.isPolled ? RETRY_MS : LOOK_AGAIN_MS));
 }
 

@@ -1,5 +1,5 @@
 // The keeper of a policy. It makes a binding for each template, and each binding's own keeper does the rest.
-import type { PolicyFacts } from '../../api/bindings/coordination.ts';
+import { MOST_CLAIMS, type PolicyFacts } from '../../api/bindings/coordination.ts';
 import type { PolicyStatus } from '../../api/bindings/policy.ts';
 import type { PolicyKind } from '../../api/kinds.ts';
 import type { ManagedObject } from '../../api/manifest.ts';
@@ -27,11 +27,14 @@ async function takeTurn(keeper: Keeper<PolicyState>): Promise<void> {
   state.facts = decision?.facts;
   if (!decision || state.paused || state.suspended) return;
   const { claims, facts } = decision;
-  if (claims.length > 0)
-    await attempt(`Bind ${counted(claims.length, 'template')}`, (a) =>
+  const bound =
+    claims.length > 0 &&
+    (await attempt(`Bind ${counted(claims.length, 'template')}`, (a) =>
       a.bindTemplates({ policy: ref, claims }),
-    );
+    ));
   await announce(state, decision);
+  // At once, since after a timer it would queue behind the keepers that it has just set going.
+  if (bound && claims.length === MOST_CLAIMS) keeper.wake();
   if (facts.waits.length > 0)
     keeper.wakeAt(Date.now() + (claims.length > 0 ? AFTER_CLAIMS_MS : LOOK_AGAIN_MS));
 }
