@@ -27,7 +27,8 @@ export async function stateOf({ temporal }: Desk, workflowId: string): Promise<s
 
 /** Makes the client calls inside `call` end when the desk's signal aborts. */
 function abortable<T>({ temporal, signal }: Desk, call: () => Promise<T>): Promise<T> {
-  return signal ? temporal.withAbortSignal(signal, call) : call();
+  // Temporal's client never takes its listener off, so it gets a signal of its own.
+  return signal ? temporal.withAbortSignal(AbortSignal.any([signal]), call) : call();
 }
 
 /** A long poll: it resolves when the newest run under an id ends, or after about 20 seconds. */

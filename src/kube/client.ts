@@ -118,6 +118,22 @@ export class KubeClient {
     return items;
   }
 
+  /**
+   * For a namespaced kind. As current as `list`, but from the API server's cache and its indexes. With an etcd that cannot report a
+   * watch's progress, the cache knows that it is current only when the kind next changes, and gives up after 3 s.
+   */
+  async listIndexed<T>(resource: Resource<T>, selection: Selection): Promise<T[]> {
+    const { namespace, ...selectors } = selection;
+    // Any list has the store's present version, and that of an empty namespace costs nothing.
+    const any = await this.call<Page<T>>(
+      this.describe('list', resource, { namespace: namespace ?? 'kube-public' }, { limit: '1' }),
+    );
+    const { resourceVersion } = any.metadata;
+    const query = { ...selectors, resourceVersion, resourceVersionMatch: 'NotOlderThan' };
+    const page = await unless(this.call<Page<T>>(this.describe('list', resource, { namespace }, query)), 504);
+    return page?.items ?? this.list(resource, selection);
+  }
+
   create<T>(resource: Resource<T>, place: Place, body: object): Promise<T> {
     const call = this.describe('create', resource, place, { fieldManager: FIELD_MANAGER });
     return this.call({ ...call, method: 'POST', body });

@@ -58,6 +58,10 @@ export class Informer<T, Raw extends KubeObject = KubeObject> {
     return this.state === 'current' && !this.stopped.signal.aborted;
   }
 
+  get size(): number {
+    return this.items.size;
+  }
+
   get(name: string, namespace?: string): T | undefined {
     return this.items.get(keyOf({ namespace, name }));
   }

@@ -25,7 +25,7 @@ export interface ControlPlaneOptions {
 }
 
 /** Collecting garbage less often trades memory for the few cores that the whole lab shares. */
-export const GO_SETTINGS = { GOGC: '400' };
+export const GO_SETTINGS = { GOGC: '400', GOMEMLIMIT: '8GiB' };
 
 const CLIENT_FLAGS = [
   '--leader-elect=false',
@@ -60,6 +60,8 @@ export class ControlPlane {
     this.server = `https://${LOOPBACK}:${port}`;
     this.run('etcd', [
       ...[`--data-dir=${this.file('etcd')}`, '--unsafe-no-fsync', `--initial-cluster=default=${peers}`],
+      // The default of 2 GiB is too little for the benchmark's 5,000 nodes.
+      `--quota-backend-bytes=${8 * 1024 ** 3}`,
       ...[`--listen-client-urls=${etcd}`, `--advertise-client-urls=${etcd}`],
       ...[`--listen-peer-urls=${peers}`, `--initial-advertise-peer-urls=${peers}`],
     ]);

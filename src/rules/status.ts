@@ -7,6 +7,7 @@ import {
   isFinal,
   MOST_LISTED,
   type Phase,
+  ROUTINE_WAITS,
   timestampOf,
   type Wait,
   WAIT_REASONS,
@@ -151,4 +152,10 @@ export function driverField(
   workflowId: string,
 ): ManagedObject['status']['driver'] {
   return { installation: name, installationId: id, workflowId };
+}
+
+/** It differs when something new is in the way, or no longer is. */
+export function obstaclesIn(status?: { waitingFor?: Wait[] }): string {
+  const obstacles = (status?.waitingFor ?? []).filter(({ reason }) => !ROUTINE_WAITS.includes(reason));
+  return [...new Set(obstacles.map(({ reason }) => reason))].join();
 }

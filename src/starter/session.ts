@@ -75,7 +75,7 @@ export async function withSession<T>(
   if (!options.local && workerFlag)
     throw new UsageError(`${workerFlag} needs --local. Otherwise give it to the worker.`);
   const signal = limitOf(options);
-  // Temporal's client adds a listener for each call, and never takes one off.
+  // Each object that is followed listens.
   setMaxListeners(0, signal);
   const flags = flagsOf(options);
   const local = options.local ? await LocalTemporal.open(options, flags) : undefined;

@@ -1,4 +1,5 @@
 import { fileURLToPath } from 'node:url';
+import { setFlagsFromString } from 'node:v8';
 import type { Client } from '@temporalio/client';
 import { NativeConnection, type NativeConnectionOptions, Runtime, Worker } from '@temporalio/worker';
 import { HEARTBEAT_INTERVAL_MS } from '../activities/bind.ts';
@@ -55,6 +56,8 @@ function targetOf({ kube, hub, jobs: { targetKubeconfig } }: WorkerOptions, watc
 
 export async function startWorker(options: WorkerOptions): Promise<RunningWorker> {
   const { kube, hub, temporal, connectionOptions, taskQueue, log } = options;
+  // Left to itself on a large machine, V8 lets each heap grow to four times what is in use.
+  setFlagsFromString('--heap-growing-percent=50');
   const watches = new Watches(kube);
   const target = targetOf(options, watches);
   const installation = await identifyInstallation(temporal, connectionOptions.address, options.isLocal);
@@ -79,6 +82,8 @@ export async function startWorker(options: WorkerOptions): Promise<RunningWorker
     activities: createActivities(services),
     interceptors: { activity: [recordMilestones(log, meter)] },
     maxConcurrentActivityTaskExecutions: MOST_WAITING + 200,
+    // They share one thread. With more at once, each is slower in a burst, until local activities time out.
+    maxConcurrentWorkflowTaskExecutions: 20,
     maxCachedWorkflows: MOST_WAITING + 100,
     // New children come in bursts, and each starts on the shared queue.
     nonStickyToStickyPollRatio: 0.5,

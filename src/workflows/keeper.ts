@@ -10,8 +10,16 @@ import type { Kept, Reading } from '../activities/kept.ts';
 import { type ObjectRef, refText } from '../api/kinds.ts';
 import type { KeptManifest, KeptObject } from '../api/manifest.ts';
 import { type Control, FAILURE, type Verdict } from '../api/messages.ts';
-import { type FinalPhase, GONE, isFinal, ROUTINE_WAITS, type Wait, type WaitingFor } from '../api/status.ts';
-import { DRAIN_PAUSE, haltWait, inPhase, mostPressing, type PauseWords, workPhase } from '../rules/status.ts';
+import { type FinalPhase, GONE, isFinal, type Wait, type WaitingFor } from '../api/status.ts';
+import {
+  DRAIN_PAUSE,
+  haltWait,
+  inPhase,
+  mostPressing,
+  obstaclesIn,
+  type PauseWords,
+  workPhase,
+} from '../rules/status.ts';
 import { Alarm } from './alarm.ts';
 import { Calls, inBackground, onCancel, troubleIn } from './calls.ts';
 import { answerQueries, type Answers } from './controls.ts';
@@ -83,11 +91,6 @@ export interface Charge {
   side?: { isIdle: () => boolean; stop: () => Promise<void> };
 }
 
-function obstaclesIn(status?: { waitingFor?: Wait[] }): string {
-  const obstacles = (status?.waitingFor ?? []).filter(({ reason }) => !ROUTINE_WAITS.includes(reason));
-  return [...new Set(obstacles.map(({ reason }) => reason))].join();
-}
-
 function closingPhase(object: KeptObject, isCancelled: boolean): FinalPhase {
   const phase = workPhase(object);
   if (phase === 'Cancelled') return isCancelled ? phase : 'Failed';
@@ -141,6 +144,7 @@ export class Keeper<State extends KeeperState = KeeperState> {
     }
     const { manifest, first, ...rest } = kept;
     if (first) this.recall(manifest, first);
+    state.isStale ||= rest.generation !== state.observedGeneration;
     Object.assign(state, { manifest, kept: rest, paused: state.paused && !rest.owner });
     this.refusal = undefined;
     return kept;

@@ -147,8 +147,8 @@ export async function deletePods(
   scope: Scope,
   { node, nodeCluster }: InCluster<{ node: NodeRef }>,
 ): Promise<void> {
-  const { kube } = await inNodeCluster(scope, nodeCluster);
-  const pods = (await listPodsOn(kube, node)).filter((pod) => !stays(pod));
+  const { kube, watches } = await inNodeCluster(scope, nodeCluster);
+  const pods = (await listPodsOn({ kube, watches }, node)).filter((pod) => !stays(pod));
   // One that admission protects ends with the instance all the same.
   await pLimit(16).map(pods, ({ namespace, name, uid }) =>
     unless(

@@ -24,14 +24,14 @@ async function sweepOne(
   instance: ListedInstance,
   remove: () => Promise<void>,
 ): Promise<Wait[]> {
-  const { kube } = await inNodeCluster(scope, sweep.nodeCluster);
+  const { kube, watches } = await inNodeCluster(scope, sweep.nodeCluster);
   const { providerID, nodeName, name } = instance;
   const raw = nodeName ? await kube.find(NODES, { name: nodeName }) : undefined;
   const named = raw && toNode(raw);
   const theirs = named?.providerID ?? '';
   const isCertain = areComparable(theirs, providerID);
   const node = isCertain && !isSameInstance(theirs, providerID) ? undefined : named;
-  if (node?.ready && (await listPodsOn(kube, node)).some((pod) => isLive(pod) && !stays(pod))) {
+  if (node?.ready && (await listPodsOn({ kube, watches }, node)).some((pod) => isLive(pod) && !stays(pod))) {
     const message = `runs pods on ${providerID}, an instance of ours that has no Machine. Drain it, and it is swept`;
     return [{ object: `node/${nodeName}`, reason: 'OrphanInUse', message }];
   }

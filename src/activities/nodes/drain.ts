@@ -22,6 +22,7 @@ import { countWorkloads, judge, type Judged, listPodsOn } from './survey.ts';
 export interface DrainTask extends NodeTask {
   strategy: Strategy;
   inventory: Inventory;
+  routineAfterMs?: number;
 }
 
 /** With these, the pod is on its way out, and is not listed among the failed ones. */
@@ -49,7 +50,7 @@ class Drain {
 
   async run(): Promise<Looked<Inventory>> {
     const { nodes, pods, budgets } = this.scope.watches;
-    const { node, strategy } = this.task;
+    const { node, strategy, routineAfterMs } = this.task;
     const isPaced = (pod: Pod): boolean => strategy.pace && this.workloads.has(pod.workload ?? '');
     try {
       return await waitUntil(this.scope, {
@@ -60,7 +61,9 @@ class Drain {
         ],
         look: (wake) => this.look(wake),
         // A Machine has no list of pods to keep up.
-        ...(strategy.isDoomed ? { routineAfterMs: 10_000 } : { detail: () => this.inventory() }),
+        ...(strategy.isDoomed
+          ? { routineAfterMs: 10_000 }
+          : { routineAfterMs, detail: () => this.inventory() }),
       });
     } catch (error) {
       // The workflow may uncordon as soon as this ends, so no eviction may still be on its way.
@@ -137,7 +140,7 @@ class Drain {
   }
 
   private async confirmEmpty(node: Node): Promise<Looked<Inventory>> {
-    const live = await this.survey(node, await listPodsOn(this.scope.kube, node));
+    const live = await this.survey(node, await listPodsOn(this.scope, node));
     const isEmpty = live.every(({ fate }) => fate.kind === 'ignore' || fate.kind === 'sweep');
     if (!isEmpty) return { waits: [] };
     // A kubelet marks a pod as finished just before it is gone, and finished pods are not waited for.

@@ -10,6 +10,8 @@ import { source, waitUntil } from '../waiting.ts';
 
 /** Owners can be of any kind, so they are read when their pods suggest a change, and not watched. */
 const SCALE_LIFETIME_MS = 10_000;
+/** A missing pod is most often about to be created. */
+const GRACE_MS = 1000;
 
 /** How many replicas the workload wants now: 0 if it is gone, undefined if it does not say. */
 async function desiredReplicas(
@@ -29,9 +31,9 @@ async function desiredReplicas(
 /** Waits until each workload has been seen back at its count. `evicted` pods never count. */
 export function awaitWorkloads(
   scope: Scope,
-  input: { workloads: Workload[]; evicted: string[] },
+  input: { workloads: Workload[]; evicted: string[]; routineAfterMs?: number },
 ): Promise<Looked<null>> {
-  const { pods } = scope.watches;
+  const [{ pods }, started] = [scope.watches, Date.now()];
   const short = new Map(input.workloads.map((workload) => [workload.key, workload]));
   // After a change of worker, this watch may be behind the one that saw them go.
   const evicted = new Set(input.evicted);
@@ -40,7 +42,7 @@ export function awaitWorkloads(
   const waitFor = async (workload: Workload): Promise<Wait | undefined> => {
     const members = pods.by('workload', workload.key).filter(({ uid }) => !evicted.has(uid));
     const live = members.filter(isLive).length;
-    if (live >= workload.ready) return shortfall(workload, members);
+    if (live >= workload.ready || Date.now() - started < GRACE_MS) return shortfall(workload, members);
     const known = scales.get(workload.key);
     if (!known || live < known.live || Date.now() - known.at > SCALE_LIFETIME_MS) {
       // Without permission to read the owner, the count from before stands: slower, never less safe.
@@ -52,6 +54,7 @@ export function awaitWorkloads(
 
   return waitUntil<null>(scope, {
     sources: [source(pods, ({ workload = '' }) => short.has(workload))],
+    routineAfterMs: input.routineAfterMs,
     look: async () => {
       const workloads = [...short.values()];
       const waits = await Promise.all(workloads.map(waitFor));

@@ -105,10 +105,10 @@ export async function cordonNode(
 
 /** By live reads. `tolerated` are the UIDs of pods that the drain has decided to leave. */
 export async function isStillDrained(
-  { kube }: Scope,
+  scope: Scope,
   input: { node: NodeRef; tolerated: string[] },
 ): Promise<boolean> {
-  const [node, pods] = await Promise.all([readNode(kube, input.node), listPodsOn(kube, input.node)]);
+  const [node, pods] = await Promise.all([readNode(scope.kube, input.node), listPodsOn(scope, input.node)]);
   const isHarmless = (pod: Pod): boolean =>
     stays(pod) !== undefined || isFinished(pod) || input.tolerated.includes(pod.uid);
   return !node || (node.unschedulable && pods.every(isHarmless));

@@ -15,9 +15,17 @@ export interface Judged {
   fate: Fate;
 }
 
+/** From here on, pods change often, and a plain list that has the API server decode them all costs too much. */
+const MANY_PODS = 500;
+
 /** A live read, for when a watch's word is not enough. */
-export function listPodsOn(kube: KubeClient, { name }: NodeRef): Promise<Pod[]> {
-  return kube.list(PODS, { fieldSelector: `spec.nodeName=${name}` }, toPod);
+export async function listPodsOn(
+  { kube, watches }: Pick<Scope, 'kube' | 'watches'>,
+  { name }: NodeRef,
+): Promise<Pod[]> {
+  const selection = { fieldSelector: `spec.nodeName=${name}` };
+  const pods = watches.pods.size > MANY_PODS ? kube.listIndexed(PODS, selection) : kube.list(PODS, selection);
+  return (await pods).map(toPod);
 }
 
 /** Decides what becomes of a node's pods, reading their volumes where it needs to. */

@@ -5,11 +5,17 @@ import { SIGNAL } from '../../api/messages.ts';
 import { type Directive, type Outcome, type Report, TERMINATED } from '../../api/nodes/coordination.ts';
 import { strategyOf } from '../../api/nodes/driven.ts';
 import { replacementManifest } from '../../rules/nodes/replacement.ts';
+import { limitOf } from '../../rules/nodes/selection.ts';
 import { inBackground, onInternalSignal, unlessEnded } from '../calls.ts';
 import type { Assignment } from './replacement-run.ts';
 import { type Child, isHalted, type RolloutState } from './rollout-state.ts';
 
 const CANCEL = 'cancel';
+
+/** Each report lengthens the rollout's history, so the more nodes are in progress, the less often each sends one. */
+function routineAfterMs(limit: number): number {
+  return Math.min(15_000, Math.max(1000, 200 * limit));
+}
 
 /**
  * A rollout's NodeReplacements. They are abandoned, in Temporal's sense, so that they outlive
@@ -23,14 +29,14 @@ export class Children {
     private readonly state: RolloutState,
     private readonly wake: () => void,
   ) {
-    for (const child of state.children) this.told.set(child, '');
+    for (const child of state.children) this.told.set(child, child.hasHeard ?? '');
     onInternalSignal<Report>(SIGNAL.report, 'nodeUID', (report) => this.hear(report));
     // Apart from the main loop, so that a pause gets through while that waits for the API server.
     inBackground(() => this.keepInformed());
   }
 
   async start(child: Child, { newest, searchAttributes }: Opened): Promise<void> {
-    const { driver, publishesChildren: publishes } = this.state;
+    const { driver, manifest, tally, publishesChildren: publishes } = this.state;
     const { node, workflowId } = child;
     this.state.children.push(child);
     for (;;) {
@@ -41,6 +47,7 @@ export class Children {
         newest,
         searchAttributes,
         publishes,
+        routineAfterMs: routineAfterMs(limitOf(strategyOf(manifest), tally.selectedCount)),
       };
       this.state.mayHaveSurged ||= assignment.directive.strategy.surgeWorkloads;
       try {
@@ -50,7 +57,7 @@ export class Children {
           parentClosePolicy: 'ABANDON',
           staticSummary: `Replace ${node.name}`,
         });
-        this.told.set(child, JSON.stringify(assignment.directive));
+        this.told.set(child, (child.hasHeard = JSON.stringify(assignment.directive)));
         handle.result().catch(() => this.presumeEnded(child, TERMINATED));
         return;
       } catch (error) {
@@ -119,12 +126,14 @@ export class Children {
     for (;;) {
       await condition(() => this.uninformed().length > 0);
       this.state.mayHaveSurged ||= this.directive().strategy.surgeWorkloads;
-      const requests = this.uninformed().map(([child, message]) => {
+      const requests = this.uninformed().map(async ([child, message]) => {
         this.told.set(child, message);
+        child.hasHeard = undefined;
         const handle = getExternalWorkflowHandle(child.workflowId);
-        return unlessEnded(
+        await unlessEnded(
           message === CANCEL ? handle.cancel() : handle.signal(SIGNAL.directive, JSON.parse(message)),
         );
+        child.hasHeard = message;
       });
       await Promise.all(requests);
     }

@@ -8,7 +8,7 @@ import { type Condition, timestampOf, type Wait, type WaitingFor } from '../../a
 import { type Inventory, mergeInventories, podFields } from '../../rules/nodes/inventory.ts';
 import type { Newest } from '../../rules/nodes/successor.ts';
 import type { Termination } from '../../rules/nodes/termination.ts';
-import { mostPressing, withCondition, withEnding } from '../../rules/status.ts';
+import { mostPressing, obstaclesIn, withCondition, withEnding } from '../../rules/status.ts';
 import { Calls, onInternalSignal, unlessEnded } from '../calls.ts';
 import { answerControls, answerQueries, type Answers, refuse, refuseOtherSignals } from '../controls.ts';
 import { Outbox } from '../outbox.ts';
@@ -27,6 +27,8 @@ export interface Assignment {
   searchAttributes: string[];
   /** It has an object in the cluster to publish its status to. */
   publishes: boolean;
+  /** How long it gathers progress that is no obstacle, before it tells anyone. */
+  routineAfterMs: number;
 }
 
 /** The state of one NodeReplacement, and its dealings with its rollout. */
@@ -36,6 +38,7 @@ export class Replacement {
   readonly calls = new Calls((inventory) => this.noteProgress(inventory as Inventory));
   readonly supervisor: Supervisor;
   readonly newest: Newest;
+  readonly routineAfterMs: number;
   step: Step = 'Checking';
   facts?: NodeFacts;
   /** It has passed its first check. */
@@ -60,24 +63,29 @@ export class Replacement {
 
   constructor(
     private readonly manifest: ReplacementManifest,
-    { driver, node, directive, newest, searchAttributes, publishes }: Assignment,
+    { driver, node, directive, newest, searchAttributes, publishes, routineAfterMs }: Assignment,
   ) {
     this.driver = driver;
     this.node = node;
     this.newest = newest;
+    this.routineAfterMs = routineAfterMs;
     this.supervisor = new Supervisor(directive, this.calls);
     // By id alone, since the rollout may have continued as new.
     const rollout = getExternalWorkflowHandle(driver.workflowId);
     this.reports = new Outbox({
       current: () => this.report(),
       send: (report) => unlessEnded(rollout.signal(SIGNAL.report, report)),
+      gatherFor: () => routineAfterMs,
       isUrgent: (report, last) =>
-        report.paused !== (last?.paused ?? false) || report.stalled?.resumes !== last?.stalled?.resumes,
+        report.paused !== (last?.paused ?? false) ||
+        report.stalled?.resumes !== last?.stalled?.resumes ||
+        obstaclesIn(report) !== obstaclesIn(last),
     });
     this.publications = new Outbox({
       current: () => (publishes ? this.object() : undefined),
       send: (object, before) =>
         this.calls.quick('Publish the status', (a) => a.publishStatus({ driver, object, before })),
+      gatherFor: () => routineAfterMs,
     });
     this.presenter = new Presenter(
       () => this.object(),

@@ -46,11 +46,12 @@ export async function undoSurges(run: Replacement): Promise<void> {
 }
 
 export async function evict(run: Replacement, strategy: Strategy): Promise<void> {
-  const { calls, driver, node, inventory } = run;
+  const { calls, driver, node, inventory, routineAfterMs } = run;
   run.step = 'Evicting';
   await checkTerminable(run, strategy);
   run.mayHaveSurged ||= strategy.surgeWorkloads;
-  run.note(await calls.wait('Evict the pods', (a) => a.evictPods({ driver, node, strategy, inventory })));
+  const task = { driver, node, strategy, inventory, routineAfterMs };
+  run.note(await calls.wait('Evict the pods', (a) => a.evictPods(task)));
   await undoSurges(run);
 }
 
@@ -163,7 +164,7 @@ export async function awaitWorkloads(run: Replacement): Promise<void> {
   run.step = 'AwaitingWorkloads';
   await run.calls.wait(
     'Wait for moved workloads to be Ready',
-    (a) => a.awaitWorkloads({ workloads, evicted }),
+    (a) => a.awaitWorkloads({ workloads, evicted, routineAfterMs: run.routineAfterMs }),
     glance,
   );
 }

@@ -58,7 +58,8 @@ async function maintain(run: Replacement, returnTime: Deadline): Promise<void> {
 
   // A node is neither uncordoned nor deleted before it is back. Keep's label may be what asks for the reboot.
   const isBackFirst = ({ afterDrain: fate }: Strategy): boolean => fate !== 'Keep';
-  await supervisor.run(returnTime, async (strategy) => isBackFirst(strategy) && awaitReboot(run, strategy));
+  if (run.bootID !== undefined)
+    await supervisor.run(returnTime, async (strategy) => isBackFirst(strategy) && awaitReboot(run, strategy));
   await supervisor.run(Deadline.of('drainTimeout'), async (strategy) => {
     // The strategy may have changed since the step before.
     if (isBackFirst(strategy)) await awaitReboot(run, strategy);
@@ -66,8 +67,8 @@ async function maintain(run: Replacement, returnTime: Deadline): Promise<void> {
     if (strategy.afterDrain === 'Terminate') await noteSuccessorOwed(run, strategy);
     await afterDrain(run, strategy);
   });
-  await supervisor.run(returnTime, () => awaitTermination(run));
-  await supervisor.run(returnTime, (strategy) => awaitReboot(run, strategy));
+  if (run.termination) await supervisor.run(returnTime, () => awaitTermination(run));
+  if (run.bootID !== undefined) await supervisor.run(returnTime, (strategy) => awaitReboot(run, strategy));
 }
 
 async function replace(run: Replacement): Promise<Outcome> {

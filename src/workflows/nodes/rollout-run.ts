@@ -17,6 +17,9 @@ import { Children } from './children.ts';
 import { answerRolloutSignals } from './rollout-controls.ts';
 import { ownWaits, type RolloutState, statusOf, trimmed } from './rollout-state.ts';
 
+/** A worker that takes over replays the whole history, and has to be through within one workflow task. */
+const MOST_EVENTS = 1000;
+
 /** One run of a NodeRollout: its state, and what goes on beside its main path. */
 export class Rollout {
   readonly calls = new Calls();
@@ -99,8 +102,14 @@ export class Rollout {
     this.alarm.set(ms <= RENEWAL_MS ? Date.now() + Math.max(ms, 100) : Infinity);
   }
 
+  /** A cancel request does not carry over, so a stopping rollout stays in this run. */
+  mustMoveOn(): boolean {
+    const { continueAsNewSuggested, historyLength } = workflowInfo();
+    return (continueAsNewSuggested || historyLength > MOST_EVENTS) && !this.state.stop;
+  }
+
   async untilWoken(): Promise<void> {
-    await condition(() => this.isWoken || (workflowInfo().continueAsNewSuggested && !this.state.stop));
+    await condition(() => this.isWoken || this.mustMoveOn());
     this.isWoken = false;
   }
 

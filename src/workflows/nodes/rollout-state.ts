@@ -16,6 +16,8 @@ export interface Child {
   workflowId: string;
   report?: Report;
   skipped?: boolean;
+  /** Absent while a directive is on its way, which continue-as-new could lose. */
+  hasHeard?: string;
 }
 
 /** All that a rollout knows. It is carried through continue-as-new, so no list in it grows with the fleet. */

@@ -84,9 +84,8 @@ async function roll(run: Rollout): Promise<ManagedObject> {
     await run.turns.take(() => takeTurn(run)).catch(stopFor);
     if (isThrough(state)) break;
     await run.untilWoken();
-    // A cancel request does not carry over, so a stopping rollout stays in this run.
-    if (workflowInfo().continueAsNewSuggested) await condition(allHandlersFinished);
-    if (workflowInfo().continueAsNewSuggested && !state.stop) await continueAsNew(undefined, run.carried());
+    if (run.mustMoveOn()) await condition(allHandlersFinished);
+    if (run.mustMoveOn()) await continueAsNew(undefined, run.carried());
   }
   if (!state.final) await close(run);
   await condition(allHandlersFinished);

@@ -72,8 +72,9 @@ export class Supervisor {
     isHalted: () => boolean,
   ): Promise<Try<T>> {
     const { strategy } = this.directive;
-    const original = canonical(strategy);
-    const isInterrupted = (): boolean => isHalted() || canonical(this.directive.strategy) !== original;
+    const isInterrupted = (): boolean =>
+      isHalted() ||
+      (this.directive.strategy !== strategy && canonical(this.directive.strategy) !== canonical(strategy));
     const limit = { clock: deadline, field: deadline.field, length: deadline.length(strategy) };
     return within({ ...limit, isInterrupted, calls: this.calls }, () => step(strategy));
   }
