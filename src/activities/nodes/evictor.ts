@@ -22,7 +22,7 @@ function objectionTo(error: unknown, failures: number): Attempt['objection'] {
 /** Sends one drain's evictions, and remembers what came of each. */
 export class Evictor {
   readonly attempts = new Map<string, Attempt>();
-  private readonly limit = pLimit(16);
+  private readonly limit = pLimit(64);
   private readonly sending = new Set<Promise<void>>();
 
   /** `mayEvict` is asked again at the last moment, since a request can wait its turn for long. */
