@@ -3,13 +3,13 @@ import { setTimeout as delay } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { ensureNamespace } from '../dist/activities/namespace.js';
 import { resourceOf } from '../dist/activities/objects.js';
-import { Informer } from '../dist/kube/informer.js';
 import { DEPLOYMENTS, NODES } from '../dist/kube/resources.js';
 import { installCrds } from '../dist/lab/crds.js';
 import { numbered, podTemplate } from '../dist/lab/fleet.js';
 import { Lab } from '../dist/lab/lab.js';
 import { addMember } from '../dist/lab/members.js';
 import { requestsBetween, writesBetween } from './requests.js';
+import { watch, when } from './watching.js';
 
 const [CHANGES, IDLE_SECONDS] = [21, 45];
 const namespace = 'default';
@@ -21,19 +21,6 @@ const deployment = (name, replicas) => ({
   spec: { replicas, selector: { matchLabels: { app: name } }, template: podTemplate({ name }) },
 });
 
-/** Resolves with the seconds since `started`, once `holds`. */
-function when(informers, holds, started) {
-  return new Promise((resolve) => {
-    const look = () => {
-      if (!holds()) return;
-      for (const stop of stops) stop();
-      resolve((Date.now() - started) / 1000);
-    };
-    const stops = informers.map((informer) => informer.subscribe(look));
-    look();
-  });
-}
-
 export async function benchBindings({ bindings = '200' }) {
   const names = numbered('app', Number(bindings));
   const lab = await Lab.start({ audit: true, withoutWorkloads: true });
@@ -43,15 +30,13 @@ export async function benchBindings({ bindings = '200' }) {
     const clusters = [lab, ...members];
     // The floor puts as many pods again on each member.
     for (const { cluster } of members) await cluster.kube.create(NODES, {}, { metadata: { name: 'second' } });
-    const watch = ({ kube }, resource, within) =>
-      lab.own(new Informer(kube, { resource, selection: { namespace: within }, view: (object) => object }));
     const areAll = (informers, holds) => () =>
       informers.every((each) => each.all().filter(holds).length === names.length);
     await lab.startWorker();
     await pLimit(16).map(names, (name) => lab.kube.create(DEPLOYMENTS, { namespace }, deployment(name, 2)));
 
-    const copies = members.map(({ cluster }) => watch(cluster, DEPLOYMENTS, namespace));
-    const policy = watch(lab, resourceOf('PropagationPolicy'), namespace);
+    const copies = members.map(({ cluster }) => watch(lab, cluster, DEPLOYMENTS, namespace));
+    const policy = watch(lab, lab, resourceOf('PropagationPolicy'), namespace);
     const started = Date.now();
     await lab.kube.create(
       resourceOf('PropagationPolicy'),
@@ -109,7 +94,7 @@ export async function benchBindings({ bindings = '200' }) {
     }
     changes.sort((a, b) => a - b);
 
-    const direct = members.map(({ cluster }) => watch(cluster, DEPLOYMENTS, 'direct'));
+    const direct = members.map(({ cluster }) => watch(lab, cluster, DEPLOYMENTS, 'direct'));
     await Promise.all(members.map(({ cluster }) => ensureNamespace(cluster.kube, 'direct')));
     const at = Date.now();
     await pLimit(16).map(names, (name) =>
@@ -124,18 +109,19 @@ export async function benchBindings({ bindings = '200' }) {
       areAll(direct, ({ status }) => status.availableReplicas === 1),
       at,
     );
-    const columns = {
-      Bindings: names.length,
-      'In both members': `${arrived.toFixed(1)} s`,
-      'All healthy': `${healthy.toFixed(1)} s`,
-      Floor: `${floor.toFixed(1)} s`,
-      Ratio: `${(healthy / floor).toFixed(2)}x`,
-      Requests: requests,
-      'Change: median': `${changes[Math.floor(changes.length / 2)].toFixed(2)} s`,
-      slowest: `${changes.at(-1).toFixed(2)} s`,
-      'Writes once settled': idleWrites,
-    };
-    return [Object.keys(columns), Object.values(columns).map(String)];
+    return [
+      {
+        Bindings: names.length,
+        'In both members': `${arrived.toFixed(1)} s`,
+        'All healthy': `${healthy.toFixed(1)} s`,
+        Floor: `${floor.toFixed(1)} s`,
+        Ratio: `${(healthy / floor).toFixed(2)}x`,
+        Requests: requests,
+        'Change: median': `${changes[Math.floor(changes.length / 2)].toFixed(2)} s`,
+        slowest: `${changes.at(-1).toFixed(2)} s`,
+        'Writes once settled': idleWrites,
+      },
+    ];
   } finally {
     await lab.stop();
   }

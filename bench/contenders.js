@@ -3,6 +3,7 @@ import { promisify } from 'node:util';
 import { EXAMPLE } from '../dist/lab/demos/index.js';
 import { CLI } from '../dist/lab/lab.js';
 import { findPrograms } from '../dist/tools/programs.js';
+import { temporalOf } from './histories.js';
 import { startWatchLoop } from './watch-loop.js';
 
 const run = promisify(execFile);
@@ -54,6 +55,12 @@ export const CONTENDERS = {
     async roll(lab) {
       await run(process.execPath, [CLI, 'apply', '-f', EXAMPLE, '--wait'], { env: lab.env });
       return {};
+    },
+    async workflowSeconds(lab) {
+      const [{ workflow }, id] = [await temporalOf(lab), 'theseus/noderollout/old-pool'];
+      const last = await workflow.getHandle(id).describe();
+      const first = await workflow.getHandle(id, last.raw.workflowExecutionInfo.firstRunId).describe();
+      return (last.closeTime - first.startTime) / 1000;
     },
   },
 };

@@ -63,18 +63,19 @@ export async function benchMachines({ machines = '200' }) {
     await apply(lab, replicas, 'new');
     await delay(IDLE_SECONDS * 1000);
     const idleWrites = writesBetween(lab, settled, Date.now()).length;
-    const columns = {
-      Machines: replicas,
-      Floor: `${floor} s`,
-      Theseus: `${seconds.toFixed(1)} s`,
-      Ratio: `${(seconds / floor).toFixed(2)}x`,
-      'Most instances': lab.provider.peak,
-      'Fewest in service': witness.fewestInService,
-      Requests: requestsBetween(lab, started, ended).length,
-      'Pod moves': witness.moves,
-      'Writes once settled': idleWrites,
-    };
-    return [Object.keys(columns), Object.values(columns).map(String)];
+    return [
+      {
+        Machines: replicas,
+        Floor: `${floor} s`,
+        Theseus: `${seconds.toFixed(1)} s`,
+        Ratio: `${(seconds / floor).toFixed(2)}x`,
+        'Most instances': lab.provider.peak,
+        'Fewest in service': witness.fewestInService,
+        Requests: requestsBetween(lab, started, ended).length,
+        'Pod moves': witness.moves,
+        'Writes once settled': idleWrites,
+      },
+    ];
   } finally {
     await lab.stop();
   }

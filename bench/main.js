@@ -1,4 +1,5 @@
-// Usage: npm run bench -- [--job nodes|machines|pivot|releases|bindings|scale]... [--machines COUNT] [--bindings COUNT]
+// Usage: npm run bench -- [--job nodes|machines|pivot|releases|bindings|workers|keeper|scale]...
+//                         [--machines COUNT] [--bindings COUNT] [--changes COUNT]
 //                         [--workload budgets|bulk]... [--pod-start SECONDS]... [--only theseus|kubectl|floor] [--nodes COUNT]...
 import { availableParallelism, cpus } from 'node:os';
 import { parseArgs } from 'node:util';
@@ -6,11 +7,13 @@ import { WHAT_IS_REAL } from '../dist/lab/lab.js';
 import { table } from '../dist/starter/output.js';
 import { benchBindings } from './bindings.js';
 import { CONTENDERS } from './contenders.js';
+import { benchKeeper } from './keeper.js';
 import { benchMachines } from './machines.js';
 import { benchNodes } from './nodes.js';
 import { benchPivot } from './pivot.js';
 import { benchReleases } from './releases.js';
 import { benchScale } from './scale.js';
+import { benchWorkers } from './workers.js';
 import { WORKLOADS } from './workloads.js';
 
 const JOBS = {
@@ -19,6 +22,8 @@ const JOBS = {
   pivot: benchPivot,
   releases: benchReleases,
   bindings: benchBindings,
+  workers: benchWorkers,
+  keeper: benchKeeper,
   scale: benchScale,
 };
 
@@ -32,6 +37,7 @@ const { values } = parseArgs({
     nodes: many('500', '5000'),
     machines: { type: 'string' },
     bindings: { type: 'string' },
+    changes: { type: 'string' },
   },
 });
 
@@ -40,4 +46,9 @@ console.error(
   `${availableParallelism()} cores (${cpus()[0].model}), Node ${process.version}. ${WHAT_IS_REAL}`,
 );
 
-for (const job of values.job) console.log(`${table(await JOBS[job](values)).join('\n')}\n`);
+for (const job of values.job) {
+  const rows = await JOBS[job](values);
+  console.log(
+    `${table([Object.keys(rows[0]), ...rows.map((row) => Object.values(row).map(String))]).join('\n')}\n`,
+  );
+}

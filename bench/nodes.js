@@ -28,6 +28,7 @@ async function measure(contender, workload, podStartMs) {
       requests: requestsBetween(lab, started, ended).length,
       moves: witness.moves,
       throttled,
+      workflowSeconds: await contender.workflowSeconds?.(lab),
     };
   } finally {
     await lab.stop();
@@ -37,20 +38,7 @@ async function measure(contender, workload, podStartMs) {
 const seconds = (value) => (value === undefined ? '-' : `${value.toFixed(1)} s`);
 
 export async function benchNodes(values) {
-  const rows = [
-    [
-      'Workload',
-      'Pod start',
-      'kubectl',
-      'throttled',
-      'Theseus',
-      'Ratio',
-      'Floor',
-      'Over floor',
-      'Requests (k/T)',
-      'Pod moves (k/T)',
-    ],
-  ];
+  const rows = [];
   for (const podStart of values['pod-start']) {
     for (const name of values.workload) {
       const results = {};
@@ -62,19 +50,21 @@ export async function benchNodes(values) {
       }
       const { kubectl, floor, theseus } = results;
       const both = (field) => `${kubectl?.[field] ?? '-'} / ${theseus?.[field] ?? '-'}`;
-      const ratio = kubectl && theseus ? `${(kubectl.seconds / theseus.seconds).toFixed(2)}x` : '-';
-      const times = [kubectl?.seconds, kubectl?.throttled, theseus?.seconds].map(seconds);
-      const overFloor = floor && theseus ? `${(theseus.seconds / floor.seconds).toFixed(2)}x` : '-';
-      rows.push([
-        WORKLOADS[name].title,
-        `${podStart} s`,
-        ...times,
-        ratio,
-        seconds(floor?.seconds),
-        overFloor,
-        both('requests'),
-        both('moves'),
-      ]);
+      const ratio = (a, b) => (a && b ? `${(a / b).toFixed(2)}x` : '-');
+      rows.push({
+        Workload: WORKLOADS[name].title,
+        'Pod start': `${podStart} s`,
+        kubectl: seconds(kubectl?.seconds),
+        Throttled: seconds(kubectl?.throttled),
+        Theseus: seconds(theseus?.seconds),
+        Ratio: ratio(kubectl?.seconds, theseus?.seconds),
+        Floor: seconds(floor?.seconds),
+        'Over floor': ratio(theseus?.seconds, floor?.seconds),
+        'Workflow alone': seconds(theseus?.workflowSeconds),
+        'That over floor': ratio(theseus?.workflowSeconds, floor?.seconds),
+        'Requests (k/T)': both('requests'),
+        'Pod moves (k/T)': both('moves'),
+      });
     }
   }
   return rows;

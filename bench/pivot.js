@@ -88,18 +88,13 @@ export async function benchPivot({ machines = '100' }) {
     results.push({ name, ...(await measure(mover, Number(machines))) });
     console.error(JSON.stringify(results.at(-1)));
   }
-  return [
-    ['Mover', 'Machines', 'Objects', 'Time', 'Ratio', 'Requests', 'Harm done'],
-    ...results.map(({ name, objects, seconds, requests, harm }) =>
-      [
-        name,
-        machines,
-        objects,
-        `${seconds.toFixed(1)} s`,
-        `${(results[0].seconds / seconds).toFixed(2)}x`,
-        requests,
-        harm,
-      ].map(String),
-    ),
-  ];
+  return results.map(({ name, objects, seconds, requests, harm }) => ({
+    Mover: name,
+    Machines: machines,
+    Objects: objects,
+    Time: `${seconds.toFixed(1)} s`,
+    Ratio: `${(results[0].seconds / seconds).toFixed(2)}x`,
+    Requests: requests,
+    'Harm done': harm,
+  }));
 }

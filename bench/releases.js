@@ -1,11 +1,11 @@
 // Times the steps of a Release against the time that its pods take to start.
 import { resourceOf } from '../dist/activities/objects.js';
-import { Informer } from '../dist/kube/informer.js';
 import { installCrds } from '../dist/lab/crds.js';
 import { Lab } from '../dist/lab/lab.js';
 import { addMember } from '../dist/lab/members.js';
 import { ChartRepository } from '../dist/lab/releases/repository.js';
 import { EndpointWitness } from '../dist/lab/releases/witness.js';
+import { watch, when } from './watching.js';
 
 const [REPLICAS, RELEASES, POD_START_SECONDS] = [10, 5, 1];
 const place = { namespace: 'default', name: 'web' };
@@ -33,18 +33,14 @@ export async function benchReleases() {
     const witnesses = members.map((member) =>
       lab.own(new EndpointWitness(member, place.namespace, place.name)),
     );
-    const releases = lab.own(
-      new Informer(lab.kube, { resource: resourceOf('Release'), view: (release) => release }),
-    );
+    const releases = watch(lab, lab, resourceOf('Release'));
     const achieved = (round, step) =>
-      new Promise((resolve) => {
-        const stop = releases.subscribe(({ after }) => {
-          if (after?.spec.environment.values.round !== round || after.status?.achievedStep?.step !== step)
-            return;
-          stop();
-          resolve(after.metadata);
-        });
-      });
+      releases
+        .all()
+        .find(
+          ({ spec, status }) =>
+            spec.environment.values.round === round && status?.achievedStep?.step === step,
+        );
     const template = {
       chart: { name: 'web', version: '1.0.0', repoUrl: repository.url },
       clusterRequirements: { regions: [{ name: 'eu', replicas: 2 }] },
@@ -62,27 +58,29 @@ export async function benchReleases() {
       };
       let release;
       for (const targetStep of STEPS.keys()) {
-        const [started, done] = [Date.now(), achieved(round, targetStep)];
+        const started = Date.now();
         if (release) await lab.kube.patch(resourceOf('Release'), release, { spec: { targetStep } });
         else await lab.kube.apply(resourceOf('Application'), place, application);
-        release = await done;
+        const taken = await when([releases], () => achieved(round, targetStep), started);
+        release = achieved(round, targetStep).metadata;
         // The first Release has no incumbent, and only sets the stage.
-        if (round > 0) seconds.push((Date.now() - started) / 1000);
+        if (round > 0) seconds.push(taken);
       }
       if (round === 0) for (const witness of witnesses) witness.mark();
     }
     seconds.sort((a, b) => a - b);
     const median = seconds[Math.floor(seconds.length / 2)];
-    const columns = {
-      Steps: seconds.length,
-      'Pod start': `${POD_START_SECONDS} s`,
-      'Median step': `${median.toFixed(2)} s`,
-      'Beyond pod start': `${(median - POD_START_SECONDS).toFixed(2)} s`,
-      Ratio: `${(median / POD_START_SECONDS).toFixed(2)}x`,
-      Slowest: `${seconds.at(-1).toFixed(2)} s`,
-      'Fewest endpoints': Math.min(...witnesses.map(({ fewest }) => fewest)),
-    };
-    return [Object.keys(columns), Object.values(columns).map(String)];
+    return [
+      {
+        Steps: seconds.length,
+        'Pod start': `${POD_START_SECONDS} s`,
+        'Median step': `${median.toFixed(2)} s`,
+        'Beyond pod start': `${(median - POD_START_SECONDS).toFixed(2)} s`,
+        Ratio: `${(median / POD_START_SECONDS).toFixed(2)}x`,
+        Slowest: `${seconds.at(-1).toFixed(2)} s`,
+        'Fewest endpoints': Math.min(...witnesses.map(({ fewest }) => fewest)),
+      },
+    ];
   } finally {
     await lab.stop();
   }

@@ -6,13 +6,13 @@ import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { Client, Connection } from '@temporalio/client';
 import pLimit from 'p-limit';
 import { NODES } from '../dist/kube/resources.js';
 import { addNodes, createApp, isServing, numbered } from '../dist/lab/fleet.js';
 import { CLI, Lab } from '../dist/lab/lab.js';
 import { Witness } from '../dist/lab/witness.js';
 import { freePort, LOOPBACK } from '../dist/tools/temporal-server.js';
+import { historyColumns, historyPeaks } from './histories.js';
 import { FAST_TEMPORAL } from './workloads.js';
 
 const [PODS_PER_NODE, NODES_PER_APP, AT_ONCE] = [5, 10, 50];
@@ -49,30 +49,6 @@ async function addFleet(lab, count) {
   // By the clock, since a look at every change would take longer than the rollout.
   while (lab.kubelets.pods.all().filter(isServing).length < count * PODS_PER_NODE) await delay(1000);
   await addNodes(lab, numbered('new', count / 10), { pool: 'new' });
-}
-
-function largestPayload(value) {
-  if (value?.metadata?.encoding) return value.data?.length ?? 0;
-  return typeof value === 'object' && value && !ArrayBuffer.isView(value)
-    ? Math.max(0, ...Object.values(value).map(largestPayload))
-    : 0;
-}
-
-/** Payloads are looked for in every run of the rollout, and in its first hundred children. */
-async function historyPeaks({ temporalAddress: address }) {
-  const temporal = new Client({ connection: await Connection.connect({ address }) });
-  const peaks = { events: 0, bytes: 0, payload: 0 };
-  let children = 0;
-  for await (const { workflowId, runId, type, historyLength, historySize = 0 } of temporal.workflow.list()) {
-    const isRead = type !== 'NodeReplacement' || children++ < 100;
-    const payload = isRead
-      ? largestPayload(await temporal.workflow.getHandle(workflowId, runId).fetchHistory())
-      : 0;
-    for (const [key, value] of Object.entries({ events: historyLength, bytes: historySize, payload }))
-      peaks[key] = Math.max(peaks[key], value);
-  }
-  await temporal.connection.close();
-  return peaks;
 }
 
 async function requestsOf(port) {
@@ -133,16 +109,14 @@ export async function benchScale({ nodes }) {
     console.error(JSON.stringify(results.at(-1)));
   }
   const grown = (result, field) => `(${(result[field] / results[0][field]).toFixed(1)}x)`;
-  const rows = results.map((each) => ({
+  return results.map((each) => ({
     Nodes: each.count,
     Time: `${each.seconds.toFixed(0)} s ${grown(each, 'seconds')}`,
     Requests: `${each.requests} ${grown(each, 'requests')}`,
     Sent: `${(each.sent / MIB).toFixed(1)} MiB ${grown(each, 'sent')}`,
     'Repeated moves': each.repeated,
     'Most at once': each.most,
-    'Longest history': `${each.events} events, ${(each.bytes / MIB).toFixed(1)} MiB`,
-    'Largest payload': `${(each.payload / KIB).toFixed(0)} KiB`,
+    ...historyColumns(each),
     "Worker's peak": `${(each.memory / MIB).toFixed(0)} MiB`,
   }));
-  return [Object.keys(rows[0]), ...rows.map((row) => Object.values(row).map(String))];
 }

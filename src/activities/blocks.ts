@@ -1,15 +1,13 @@
 import { GLOBAL_BLOCK_NAMESPACE } from '../api/blocks.ts';
+import { KINDS } from '../api/kinds.ts';
 import type { KubeObject } from '../api/kubernetes.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { unless } from '../kube/errors.ts';
 import type { Resource } from '../kube/resources.ts';
 import type { Block } from '../rules/blocks.ts';
 
-export const BLOCKS: Resource<Block & KubeObject> = {
-  group: 'shipper.booking.com',
-  version: 'v1alpha1',
-  plural: 'rolloutblocks',
-};
+const { group, version, plural } = KINDS.RolloutBlock;
+export const BLOCKS: Resource<Block & KubeObject> = { group, version, plural };
 
 /**
  * A live read of the global blocks, and those of `namespace`. Blocks are only read, so they count

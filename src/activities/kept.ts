@@ -22,7 +22,8 @@ import { holdPatch } from '../rules/machines/ownership.ts';
 import { desiredBy, foreignDriver, type StoredObject } from '../rules/objects.ts';
 import { driverField } from '../rules/status.ts';
 import { refusal } from './failures.ts';
-import { findObject, offerStatus, type Publication, resourceOf, storeObject } from './objects.ts';
+import { findObject, resourceOf, storeObject } from './objects.ts';
+import { offerStatus, type Publication } from './publishing.ts';
 import type { Scope } from './scope.ts';
 import { registeredSearchAttributes } from './search-attributes.ts';
 

@@ -1,22 +1,17 @@
 // Our objects in the cluster. Only kinds whose CRD is ours are touched.
-import { log } from '@temporalio/activity';
-import { statusFieldsOf } from '../api/crds.ts';
-import { apiVersionOf, crdName, type Kind, KINDS, type ObjectRef, refOf, refText } from '../api/kinds.ts';
-import type { ObjectMeta } from '../api/kubernetes.ts';
+import { crdName, type Kind, KINDS, type ObjectRef, refOf, refText } from '../api/kinds.ts';
 import { ANNOTATION } from '../api/machines/names.ts';
-import type { ManagedObject, Manifest } from '../api/manifest.ts';
+import type { Manifest } from '../api/manifest.ts';
 import { KEEP_ANNOTATION, type Named, OVERRIDE_ANNOTATION } from '../api/metadata.ts';
 import { ANNOTATION as PIVOT_ANNOTATION } from '../api/pivot/names.ts';
-import { type Involved, type Notice, timestampOf } from '../api/status.ts';
+import { timestampOf } from '../api/status.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { hasStatus, retryOnConflict, unless } from '../kube/errors.ts';
-import { EVENTS, type Resource } from '../kube/resources.ts';
-import { eventsBetween } from '../rules/events.ts';
+import { hasStatus, retryOnConflict } from '../kube/errors.ts';
+import type { Resource } from '../kube/resources.ts';
+import { canonical } from '../rules/comparing.ts';
 import { bodyOf, steers, type StoredObject } from '../rules/objects.ts';
-import { mergePatch, patched as withPatch, replacing } from '../rules/patches.ts';
-import { canonical } from '../rules/text.ts';
+import { mergePatch, patched as withPatch } from '../rules/patches.ts';
 import { refusal } from './failures.ts';
-import { derivedName } from './names.ts';
 import type { Services } from './scope.ts';
 
 /** People add these with kubectl, and a CI job that applies its file again must not take them away. */
@@ -35,19 +30,19 @@ export function resourceOf(kind: Kind): Resource<StoredObject> {
   return { group, version, plural };
 }
 
-export async function isOurs({ watches }: Pick<Services, 'watches'>, kind: Kind): Promise<boolean> {
+export async function hasOurCrd({ watches }: Pick<Services, 'watches'>, kind: Kind): Promise<boolean> {
   return (await watches.crds.current()).get(crdName(kind))?.isEstablished === true;
 }
 
-export async function requireOurs(services: Services, kind: Kind): Promise<void> {
-  if (await isOurs(services, kind)) return;
+export async function requireOurCrd(services: Services, kind: Kind): Promise<void> {
+  if (await hasOurCrd(services, kind)) return;
   throw refusal(
     `The CRD ${crdName(kind)} is missing, or is another controller's. Install ours: theseus crds all | kubectl apply -f -`,
   );
 }
 
 export async function findObject(services: Services, ref: ObjectRef): Promise<StoredObject | undefined> {
-  return (await isOurs(services, ref.kind)) ? services.kube.find(resourceOf(ref.kind), ref) : undefined;
+  return (await hasOurCrd(services, ref.kind)) ? services.kube.find(resourceOf(ref.kind), ref) : undefined;
 }
 
 export async function listObjects(
@@ -55,7 +50,7 @@ export async function listObjects(
   kind: Kind,
   labelSelector?: string,
 ): Promise<StoredObject[]> {
-  return (await isOurs(services, kind)) ? services.kube.list(resourceOf(kind), { labelSelector }) : [];
+  return (await hasOurCrd(services, kind)) ? services.kube.list(resourceOf(kind), { labelSelector }) : [];
 }
 
 function changeTo(stored: StoredObject, manifest: Manifest): object | undefined {
@@ -110,87 +105,4 @@ export function storeObject(
       ref.namespace !== undefined && hasStatus(error, 400, 403, 404, 422) && !error.lacksPermission;
     throw isLasting ? refusal(`${refText(ref)} cannot be stored: ${error.serverMessage}.`) : error;
   });
-}
-
-/** Events are for people to read, so one that cannot be written holds nothing up. */
-export async function emitAbout(
-  kube: KubeClient,
-  involvedObject: Involved,
-  notices: Notice[],
-): Promise<void> {
-  const { namespace, name, uid } = involvedObject;
-  const now = timestampOf(Date.now());
-  for (const { key, ...event } of notices) {
-    const body = {
-      ...event,
-      metadata: { name: derivedName(name, `${uid} ${event.reason} ${key}`) },
-      involvedObject,
-      source: { component: 'theseus' },
-      ...{ count: 1, firstTimestamp: now, lastTimestamp: now },
-    };
-    // Events about cluster-scoped objects live in `default`.
-    await kube.create(EVENTS, { namespace: namespace ?? 'default' }, body).catch(() => undefined);
-  }
-}
-
-export function emitEvents(
-  kube: KubeClient,
-  kind: Kind,
-  { metadata: { namespace, name, uid } }: { metadata: Pick<ObjectMeta, 'namespace' | 'name' | 'uid'> },
-  notices: Notice[],
-): Promise<void> {
-  return emitAbout(kube, { apiVersion: apiVersionOf(kind), kind, namespace, name, uid }, notices);
-}
-
-export interface Publication {
-  object: ManagedObject;
-  /** What was last published, so that only the difference is sent. */
-  before?: ManagedObject;
-  /** Another object under the same name is left alone. */
-  uid?: string;
-  /** With `uid`: an object that has changed since is left alone too. */
-  resourceVersion?: string;
-}
-
-/** False if the object is gone. */
-export async function writeStatus(
-  kube: KubeClient,
-  { object, before, uid, resourceVersion }: Publication,
-): Promise<boolean> {
-  const [now, then] = [object.status, before?.status] as (Record<string, unknown> | undefined)[];
-  const changed = statusFieldsOf(object.kind).filter(
-    (field) => !then || canonical(now?.[field]) !== canonical(then[field]),
-  );
-  if (changed.length === 0) return true;
-  const resource = resourceOf(object.kind);
-  const patched = await retryOnConflict(async () => {
-    const current = uid ? await kube.find(resource, refOf(object)) : undefined;
-    if (uid && current?.metadata.uid !== uid) return undefined;
-    if (resourceVersion && current?.metadata.resourceVersion !== resourceVersion) return undefined;
-    const old = (current?.status as typeof then) ?? then;
-    const status = Object.fromEntries(changed.map((field) => [field, replacing(old?.[field], now?.[field])]));
-    const metadata = { resourceVersion: current?.metadata.resourceVersion };
-    return unless(
-      kube.patch(resource, { ...refOf(object), subresource: 'status' }, { metadata, status }),
-      404,
-    );
-  });
-  if (patched) await emitEvents(kube, object.kind, patched, eventsBetween(before, object));
-  return patched !== undefined;
-}
-
-/** `writeStatus` for a rollout under way, whose progress and clean-up a refused status must not hold up. */
-export async function offerStatus(kube: KubeClient, publication: Publication): Promise<boolean> {
-  try {
-    return await writeStatus(kube, publication);
-  } catch (error) {
-    if (!hasStatus(error, 400, 403, 422)) throw error;
-    // An API server that has just started refuses everything for a moment; this throws then.
-    await kube.getText('/readyz');
-    log.warn('the status of an object was refused', {
-      object: refText(refOf(publication.object)),
-      reason: error.message,
-    });
-    return true;
-  }
 }

@@ -9,7 +9,7 @@ import { checkSpread } from './bindings/plan.ts';
 import { ownerOf, requireKeepable, storeKept } from './kept.ts';
 import { checkClass, checkPool } from './machines/requests.ts';
 import { courseOf } from './nodes/opening.ts';
-import { isOurs, requireOurs, resourceOf, storeObject } from './objects.ts';
+import { hasOurCrd, requireOurCrd, resourceOf, storeObject } from './objects.ts';
 import { checkMover, forgetMove } from './pivot/requests.ts';
 import { checkApplication } from './releases/requests.ts';
 import type { Scope } from './scope.ts';
@@ -20,7 +20,7 @@ export async function checkApplicable(
   { manifest, again }: { manifest: Named<Manifest>; again: boolean },
 ): Promise<string | void> {
   if (manifest.kind === 'RolloutBlock' || manifest.kind === 'Cluster')
-    return requireOurs(scope, manifest.kind);
+    return requireOurCrd(scope, manifest.kind);
   if (manifest.kind === 'MachineClass') return checkClass(scope, manifest);
   if (manifest.kind === 'Application') return checkApplication(scope, manifest);
   if (isBinding(manifest) || isPolicy(manifest)) return void (await checkSpread(scope, manifest));
@@ -38,7 +38,7 @@ export async function storePassive(scope: Scope, manifest: PassiveObject): Promi
 
 export async function applyKept(scope: Scope, manifest: KeptManifest): Promise<void> {
   await checkApplicable(scope, { manifest, again: false });
-  if (await isOurs(scope, manifest.kind)) await storeKept(scope, manifest);
+  if (await hasOurCrd(scope, manifest.kind)) await storeKept(scope, manifest);
 }
 
 /** Null if there is no such object. Its keeper, or its owner's, does the rest. */

@@ -3,6 +3,7 @@ import { MANAGED_BY } from '../api/metadata.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { Informer } from '../kube/informer.ts';
 import { BUDGETS, CONFIG_MAPS, CRDS, NODES, PODS, VOLUME_ATTACHMENTS } from '../kube/resources.ts';
+import { hasCondition } from '../rules/foreign.ts';
 import { type Budget, toBudget } from '../rules/nodes/budget.ts';
 import type { Gate } from '../rules/nodes/gate.ts';
 import { type Node, toNode } from '../rules/nodes/node.ts';
@@ -66,9 +67,7 @@ export class Watches {
           .join(),
       },
       view: ({ metadata, status }) => ({
-        isEstablished:
-          !metadata.deletionTimestamp &&
-          (status?.conditions ?? []).some(({ type, status }) => type === 'Established' && status === 'True'),
+        isEstablished: !metadata.deletionTimestamp && hasCondition({ status }, 'Established'),
       }),
     });
     this.gate = new Informer(kube, {

@@ -95,7 +95,7 @@ export type ReleasePart = (typeof RELEASE_PARTS)[number];
 
 /** A keeper makes these. They are never applied, and have no workflow. */
 const OWNED_KINDS = [...RELEASE_PARTS, 'Work'] as const;
-export type OwnedKind = (typeof OWNED_KINDS)[number];
+type OwnedKind = (typeof OWNED_KINDS)[number];
 export type AppliedKind = Exclude<Kind, OwnedKind>;
 
 export const RELEASE_KINDS = ['Application', ...RELEASE_PARTS, 'Cluster'] as const;

@@ -1,6 +1,6 @@
 import type { Labels } from './kubernetes.ts';
 
-export interface Requirement {
+interface Requirement {
   key: string;
   operator: string;
   values?: string[];

@@ -22,6 +22,10 @@ export interface Metadata {
 
 export type Named<T extends { metadata: Metadata }> = T & { metadata: { name: string } };
 
+export function isManagedByUs(labels: Record<string, string> = {}): boolean {
+  return Object.entries(MANAGED_BY).every(([key, value]) => labels[key] === value);
+}
+
 /** The API server's, which cannot spell words. */
 export const NAME_ALPHABET = 'bcdfghjklmnpqrstvwxz2456789';
 

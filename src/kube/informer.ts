@@ -2,6 +2,7 @@ import { EventEmitter, once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { KubeObject } from '../api/kubernetes.ts';
+import { backoffMs } from '../rules/numbers.ts';
 import type { KubeClient, Selection } from './client.ts';
 import { ApiError, ConnectionError, hasStatus } from './errors.ts';
 import { type Resource, resourceText } from './resources.ts';
@@ -102,7 +103,7 @@ export class Informer<T, Raw extends KubeObject = KubeObject> {
         if (hasStatus(error, 410, 504)) this.resourceVersion = undefined;
         const isRoutine = hasStatus(error, 410) && failures === 0;
         this.setState(isRoutine ? 'starting' : (error as Error));
-        const backoff = Math.min(LONGEST_BACKOFF_MS, 50 * 2 ** failures++);
+        const backoff = backoffMs(failures++, 50, LONGEST_BACKOFF_MS);
         await delay(backoff, undefined, { signal }).catch(() => undefined);
       }
     }

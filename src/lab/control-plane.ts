@@ -15,7 +15,7 @@ export const CONTROL_PLANE_PROGRAMS = [
 ] as const;
 type ControlPlaneProgram = (typeof CONTROL_PLANE_PROGRAMS)[number];
 
-export interface ControlPlaneOptions {
+interface ControlPlaneOptions {
   folder: string;
   programs: Record<ControlPlaneProgram, string>;
   /** Log each request of the user `admin` to `auditLog`, one JSON object a line. */

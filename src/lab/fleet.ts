@@ -2,6 +2,7 @@
 import pLimit from 'p-limit';
 import type { Labels, RawPod } from '../api/kubernetes.ts';
 import { BUDGETS, DEPLOYMENTS, NODES } from '../kube/resources.ts';
+import { hasCondition } from '../rules/foreign.ts';
 import { some } from '../rules/text.ts';
 import type { Lab } from './lab.ts';
 
@@ -73,8 +74,7 @@ export function podTemplate({ name, annotations, podSpec }: Omit<App, 'replicas'
 }
 
 export function isServing(pod: RawPod): boolean {
-  const isReady = pod.status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True');
-  return isReady === true && !pod.metadata.deletionTimestamp;
+  return hasCondition(pod, 'Ready') && !pod.metadata.deletionTimestamp;
 }
 
 export function podsOf(lab: Lab, app: string): RawPod[] {

@@ -24,7 +24,7 @@ export const WHAT_IS_REAL =
 /** The built CLI, found the same way from `src` and from `dist`. */
 export const CLI = fileURLToPath(new URL('../../dist/starter/main.js', import.meta.url));
 
-export interface LabOptions extends Partial<Delays> {
+interface LabOptions extends Partial<Delays> {
   audit?: boolean;
   withoutWorkloads?: boolean;
   searchAttributes?: boolean;

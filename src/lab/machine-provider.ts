@@ -29,14 +29,14 @@ interface Creation {
   userData: string;
 }
 
-export interface SimulatedInstance extends Creation {
+interface SimulatedInstance extends Creation {
   uid: string;
   providerID: string;
   nodeName: string;
   lastKnownState: 'running' | 'stopping';
 }
 
-export interface ProviderCall {
+interface ProviderCall {
   method: string;
   /** Empty for the list. */
   uid: string;

@@ -38,7 +38,7 @@ export function listAt(value: unknown, path: string): unknown[] {
 
 export function hasCondition(object: unknown, type: string): boolean {
   return listAt(object, 'status.conditions').some(
-    (condition) => textAt(condition, 'type') === type && textAt(condition, 'status') === 'True',
+    (condition) => isMapping(condition) && condition.type === type && condition.status === 'True',
   );
 }
 
@@ -86,25 +86,4 @@ export function objectText(object: Foreign): string {
 
 export function hasAnnotation({ metadata }: KubeObject, key: string): boolean {
   return metadata.annotations?.[key] !== undefined;
-}
-
-function isBlank(value: unknown): boolean {
-  return typeof value === 'object'
-    ? Object.keys(value ?? {}).length === 0
-    : value === undefined || value === '';
-}
-
-/**
- * The paths at which `actual` lacks something of `wanted`. It may have more, such as the defaults of a
- * newer provider. Only paths are returned, since the values may be a Secret's.
- */
-export function shortfalls(wanted: unknown, actual: unknown, path = ''): string[] {
-  if (isBlank(wanted) && isBlank(actual)) return [];
-  if (Array.isArray(wanted) && Array.isArray(actual) && wanted.length === actual.length)
-    return wanted.flatMap((item, index) => shortfalls(item, actual[index], `${path}[${index}]`));
-  if (isMapping(wanted) && (isMapping(actual) || actual === undefined))
-    return Object.entries(wanted).flatMap(([key, value]) =>
-      shortfalls(value, actual?.[key], path ? `${path}.${key}` : key),
-    );
-  return wanted === actual || wanted === undefined ? [] : [path];
 }

@@ -7,7 +7,8 @@ import {
   WARNING_REASONS,
 } from '../api/plan.ts';
 import { MOST_LISTED } from '../api/status.ts';
-import { byName, plain, shorten } from './text.ts';
+import { byName } from './comparing.ts';
+import { plain, shorten } from './text.ts';
 
 const FINDINGS_BYTES = 64 * 1024;
 const MOST_NODES_NAMED = 5;

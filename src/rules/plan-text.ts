@@ -7,11 +7,11 @@ import {
   type PlannedRelease,
   POD_ACTIONS,
 } from '../api/plan.ts';
+import { sum } from './numbers.ts';
 import { counted, plain, some } from './text.ts';
 
 export function verdictText(plans: Plan[]): string {
-  const total = (field: 'blockersCount' | 'warningsCount'): number =>
-    plans.reduce((sum, plan) => sum + plan[field], 0);
+  const total = (field: 'blockersCount' | 'warningsCount'): number => sum(plans.map((plan) => plan[field]));
   return `${counted(total('blockersCount'), 'blocker')}, ${counted(total('warningsCount'), 'warning')}`;
 }
 

@@ -2,12 +2,13 @@
 // affinity, topology spread, host ports and volume limits, and may preempt.
 import type { Labels, NodeSelectorTerm, RawNode, RawPod, Taint } from '../api/kubernetes.ts';
 import { meets } from '../api/labels.ts';
+import { sum } from './numbers.ts';
 
 type PodSpec = NonNullable<RawPod['spec']>;
 type Toleration = NonNullable<PodSpec['tolerations']>[number];
 
 /** As the scheduler counts: `cpu` in thousandths and the rest in whole units. `pods` is one of them. */
-export type Resources = Record<string, number>;
+type Resources = Record<string, number>;
 
 export interface Demand {
   requests: Resources;
@@ -133,5 +134,5 @@ export function roomOn(node: Capacity, demand: Demand): number {
 
 /** How many more such pods the nodes can take. */
 export function roomFor(demand: Demand, nodes: Capacity[]): number {
-  return nodes.reduce((sum, node) => sum + roomOn(node, demand), 0);
+  return sum(nodes.map((node) => roomOn(node, demand)));
 }

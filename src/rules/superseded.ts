@@ -2,9 +2,9 @@ import type { ManagedObject, Manifest } from '../api/manifest.ts';
 import type { Application, Environment } from '../api/releases/application.ts';
 import { ANNOTATION } from '../api/releases/names.ts';
 import { GONE } from '../api/status.ts';
+import { canonical } from './comparing.ts';
 import { templateKey } from './machines/templates.ts';
 import { inPhase, workPhase } from './status.ts';
-import { canonical } from './text.ts';
 
 /** A range of versions has been replaced by the one that was found for it. */
 function isReleased({ spec, metadata }: Application, applied: Environment): boolean {

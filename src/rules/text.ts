@@ -23,20 +23,3 @@ export function counted(count: number, noun: string): string {
 export function shellWord(word: string): string {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 }
-
-export const byCodeUnit = (a: string, b: string): number => Number(a > b) - Number(a < b);
-const padded = (name: string): string => name.replace(/\d+/g, (digits) => digits.padStart(20, '0'));
-
-/** `node-2` before `node-10`, whatever the locale. */
-export function byName(a: string, b: string): number {
-  return byCodeUnit(padded(a), padded(b)) || byCodeUnit(a, b);
-}
-
-/** JSON with sorted keys: equal for equal values, whichever order their fields were written in. */
-export function canonical(value: unknown): string {
-  return JSON.stringify(value, (_key, part: unknown) =>
-    typeof part === 'object' && part !== null && !Array.isArray(part)
-      ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => byCodeUnit(a, b)))
-      : part,
-  );
-}

@@ -1,4 +1,4 @@
-import { byName } from './text.ts';
+import { byName } from './comparing.ts';
 
 interface Placed {
   name: string;

@@ -5,18 +5,15 @@ import type { Client } from '@temporalio/client';
 import { stateOf, unlessGone } from '../activities/actors.ts';
 import { messageOf, UnreachableError } from '../api/errors.ts';
 import { actorId, type Hub } from '../api/ids.ts';
-import { isBinding, isKept, isPivot, isPolicy, type ObjectRef, refText } from '../api/kinds.ts';
+import { isKept, type ObjectRef } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
 import { QUERY, SIGNAL } from '../api/messages.ts';
 import type { Driver } from '../api/nodes/coordination.ts';
-import { isFinal } from '../api/status.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/config.ts';
-import { outlineOf } from '../rules/outline.ts';
-import { workPhase } from '../rules/status.ts';
-import { shellWord, some } from '../rules/text.ts';
 import type * as WorkerLayer from '../worker/index.ts';
 import type { JobOptions } from '../worker/worker.ts';
+import { keeperFarewell, rolloutFarewell } from './farewell.ts';
 import { note } from './output.ts';
 import { connect, type TemporalSettings } from './temporal.ts';
 
@@ -209,11 +206,15 @@ export class LocalTemporal {
     ];
   }
 
+  private objectOf(workflowId: string): Promise<ManagedObject> {
+    return this.temporal.workflow.getHandle(workflowId).query(QUERY.status);
+  }
+
   /** True when it is not running, or is doing nothing. */
   private async isStill(workflowId: string): Promise<boolean> {
     const { temporal, options } = this;
     if ((await stateOf({ ...options, temporal }, workflowId)) !== 'RUNNING') return true;
-    const { status } = await temporal.workflow.getHandle(workflowId).query<ManagedObject>(QUERY.status);
+    const { status } = await this.objectOf(workflowId);
     return status.waitingFor.some(({ reason }) => reason === 'Paused' || reason === 'Suspended');
   }
 
@@ -223,37 +224,6 @@ export class LocalTemporal {
       await this.setSuspended(workflowId, true);
       while (!(await this.isStill(workflowId)) && Date.now() < deadline) await delay(100);
     });
-  }
-
-  private async tellOfKept(workflowId: string, name: string, resume: string): Promise<void> {
-    const object = await this.temporal.workflow.getHandle(workflowId).query<ManagedObject>(QUERY.status);
-    if (object.kind === 'Application')
-      return note(
-        `${name} is suspended. Its pods go on serving, and no step is taken.`,
-        `  To go on: ${resume}`,
-      );
-    if (isBinding(object) || isPolicy(object))
-      return note(
-        `${name} is suspended. Its copies stay, and nothing follows or repairs them.`,
-        `  To go on: ${resume}`,
-      );
-    if (isPivot(object)) {
-      const { step } = object.status;
-      const where = step ? `in the step ${step}. What it has paused stays paused` : 'between changes';
-      return isFinal(workPhase(object))
-        ? undefined
-        : note(`${name} is suspended ${where}.`, `  To go on: ${resume}`);
-    }
-    const leaving = outlineOf(object).working.filter(({ step }) => step === 'Terminating');
-    const cordoned =
-      some(
-        leaving.map((machine) => machine.name),
-        50,
-      ) || 'no machine';
-    note(
-      `${name} is suspended, so nothing repairs it. Cordoned and unfinished: ${cordoned}.`,
-      `  To go on: ${resume}`,
-    );
   }
 
   /** Stops evictions and deadlines, and withdraws queued nodes, so that nothing runs out while nobody is here. */
@@ -269,21 +239,9 @@ export class LocalTemporal {
     const suspended = await stoppable();
     const nodes = suspended.length > 0 ? await layer.listNodes(kube) : [];
     for (const { rollout: ref, workflowId } of suspended) {
-      const rollout = refText(ref);
-      const command = (verb: string): string =>
-        ['theseus', verb, rollout, ...this.flags].map(shellWord).join(' ');
-      if (isKept(ref)) {
-        if (this.driven.has(workflowId)) await this.tellOfKept(workflowId, rollout, command('resume'));
-        continue;
-      }
-      const cordoned = nodes
-        .filter((node) => node.unschedulable && node.marks[rollout]?.draining)
-        .map(({ name }) => name);
-      note(
-        `${rollout} is suspended. Cordoned and unfinished: ${some(cordoned, 50) || 'no node'}.`,
-        `  To go on:   ${command('resume')}`,
-        `  To give up: ${command('cancel')}`,
-      );
+      if (!isKept(ref)) note(...rolloutFarewell(ref, nodes, this.flags));
+      else if (this.driven.has(workflowId))
+        note(...keeperFarewell(ref, await this.objectOf(workflowId), this.flags));
     }
   }
 }

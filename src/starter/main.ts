@@ -117,11 +117,11 @@ controlCommand('configure <kind/name> <patch>', 'change a running strategy with 
 );
 controlCommand(
   'cancel <kind/name>',
-  'stop a rollout or a move and undo its marks, or pause a pool or a release',
+  'stop a rollout or a move and undo its marks, or pause any other kind',
 ).action(exitingWith(cancel));
 clientCommand(
   'delete <kind/name>',
-  'cancel a rollout or a move and forget it, or remove machines or an application',
+  "cancel a rollout or a move and forget it, or remove machines, an application or a binding's copies",
 ).action(exitingWith(remove));
 clientCommand('unlock <node>', 'release a gate entry whose installation is gone').action(exitingWith(unlock));
 

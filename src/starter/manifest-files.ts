@@ -2,6 +2,7 @@ import { createReadStream } from 'node:fs';
 import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
+import { getStreamAsBuffer, MaxBufferError } from 'get-stream';
 import { messageOf, UsageError } from '../api/errors.ts';
 import { refOf, refText } from '../api/kinds.ts';
 import { type Parsed, parseManifests } from './manifest-text.ts';
@@ -17,21 +18,18 @@ async function filesAt(path: string): Promise<string[]> {
 }
 
 async function readText(stream: Readable): Promise<string> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of stream as AsyncIterable<Buffer>) {
-    size += chunk.length;
-    if (size > LARGEST_FILE_BYTES) throw new Error('it is larger than 1 MiB, the limit for one file');
-    chunks.push(chunk);
-  }
-  return new TextDecoder('utf-8', { fatal: true }).decode(Buffer.concat(chunks));
+  const bytes = await getStreamAsBuffer(stream, { maxBuffer: LARGEST_FILE_BYTES });
+  return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+}
+
+function causeOf(error: unknown): string {
+  if (error instanceof MaxBufferError) return 'it is larger than 1 MiB, the limit for one file';
+  const isEncoding = (error as NodeJS.ErrnoException).code === 'ERR_ENCODING_INVALID_ENCODED_DATA';
+  return isEncoding ? 'it is not UTF-8. Save it as UTF-8' : messageOf(error);
 }
 
 function unreadable(path: string, error: unknown): UsageError {
-  const isEncoding = (error as NodeJS.ErrnoException).code === 'ERR_ENCODING_INVALID_ENCODED_DATA';
-  return new UsageError(
-    `Cannot read ${path}: ${isEncoding ? 'it is not UTF-8. Save it as UTF-8' : messageOf(error)}.`,
-  );
+  return new UsageError(`Cannot read ${path}: ${causeOf(error)}.`);
 }
 
 function duplicates(manifests: Parsed['manifests']): string[] {

@@ -16,6 +16,7 @@ import { dependantsOf, DEPENDENCY_KINDS } from '../rules/bindings/dependencies.t
 import { policyOf, templateKey, templateOf } from '../rules/bindings/naming.ts';
 import { selects } from '../rules/bindings/policies.ts';
 import {
+  mustYield,
   type Part,
   toCopyPart,
   toWatchedBinding,
@@ -51,11 +52,16 @@ export class BindingBridge {
   ) {
     const indexes = {
       namespace: ({ namespace }: WatchedBinding) => namespace,
+      driver: ({ driver }: WatchedBinding) => (driver ? undefined : 'none'),
       template: ({ binding }: WatchedBinding) => templateKey(templateOf(binding)),
       policy: ({ binding }: WatchedBinding) => [policyOf(binding) ?? []].flat().map(refText)[0],
     };
     const ofBindings = (kind: BindingKind): Waker<WatchedBinding> =>
-      new Waker(kind, services, options, { view: (object) => toWatchedBinding(kind, object), indexes });
+      new Waker(kind, services, options, {
+        view: (object) => toWatchedBinding(kind, object),
+        indexes,
+        mustYield: (binding, all) => mustYield(binding, all.by('driver', 'none'), Date.now()),
+      });
     const ofPolicies = (kind: PolicyKind): Waker<WatchedPolicy> =>
       new Waker(kind, services, options, { view: (object) => toWatchedPolicy(kind, object) });
     this.bindings = Object.fromEntries(

@@ -9,7 +9,7 @@ import { missingPermissions } from '../kube/access.ts';
 import { Informer } from '../kube/informer.ts';
 import { BindingBridge } from './binding-bridge.ts';
 import { GateBridge } from './gate-bridge.ts';
-import { KeeperBridge } from './keeper-bridge.ts';
+import { MachineBridge } from './machine-bridge.ts';
 import { ObjectBridge } from './object-bridge.ts';
 import { ClusterDefBridge } from './pivot-bridge.ts';
 import { ReleaseBridge } from './release-bridge.ts';
@@ -89,7 +89,7 @@ export function startBridge(services: Services, options: BridgeOptions): () => v
   const parts: Part[] = [
     ...driven,
     { kinds: ['RolloutBlock'], start: watchBlocks },
-    { kinds: MACHINE_KINDS, start: () => keeping('Machine', new KeeperBridge(services, options)) },
+    { kinds: MACHINE_KINDS, start: () => keeping('Machine', new MachineBridge(services, options)) },
     {
       kinds: ['ClusterMove'],
       start: () => keeping('ClusterMove', new Waker('ClusterMove', services, options)),

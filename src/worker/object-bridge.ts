@@ -1,7 +1,8 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { unlessGone } from '../activities/actors.ts';
 import { entryFor, GATE } from '../activities/nodes/gate-store.ts';
-import { resourceOf, writeStatus } from '../activities/objects.ts';
+import { resourceOf } from '../activities/objects.ts';
+import { writeStatus } from '../activities/publishing.ts';
 import type { Services } from '../activities/scope.ts';
 import { messageOf } from '../api/errors.ts';
 import { actorId } from '../api/ids.ts';
@@ -10,9 +11,10 @@ import type { DrivenObject } from '../api/manifest.ts';
 import { FAILURE, SIGNAL } from '../api/messages.ts';
 import { SELECTION_LABEL } from '../api/metadata.ts';
 import { Informer } from '../kube/informer.ts';
+import { canonical } from '../rules/comparing.ts';
+import { backoffMs } from '../rules/numbers.ts';
 import { desiredBy, expiryOf, isInherited, needsRun, steers, type StoredObject } from '../rules/objects.ts';
 import { accepted, withCondition, withEnding } from '../rules/status.ts';
-import { canonical } from '../rules/text.ts';
 import type { BridgeOptions } from './bridge.ts';
 
 const LOOK_INTERVAL_MS = 1000;
@@ -89,7 +91,7 @@ export class ObjectBridge {
     const last = this.told.get(uid);
     const tries = last?.intent === intent ? last.tries + 1 : 0;
     if (last && tries > 0 && Date.now() < last.again) return;
-    const telling = { intent, tries, again: Date.now() + Math.min(RESYNC_MS, 2000 * 2 ** tries) };
+    const telling = { intent, tries, again: Date.now() + backoffMs(tries, 2000, RESYNC_MS) };
     this.told.set(uid, telling);
     if (expiry <= Date.now()) this.tidyAt = 0;
     if (isRunning) {

@@ -11,11 +11,17 @@ import type { StoredObject } from '../rules/objects.ts';
 import { toWatchedTop, type WatchedTop } from '../rules/watched.ts';
 import type { BridgeOptions } from './bridge.ts';
 
-const GATHER_MS = 30;
-const RETRY_MS = 2000;
-const [BURST, LONGEST_DEFERRAL_MS] = [10, 60_000];
-/** Brings back a keeper that was terminated. One with nothing to do is woken at every twentieth. */
+/** Gathers a burst of changes into one wake. */
+export const GATHER_MS = 30;
+export const RETRY_MS = 2000;
 const RESYNC_MS = 30_000;
+
+/** Brings back keepers that were terminated: those with work to do each time, and all at every twentieth. Returns how to stop. */
+export function startResync(resync: (isFull: boolean) => void): () => void {
+  let count = 0;
+  const timer = setInterval(() => resync(++count % 20 === 0), RESYNC_MS).unref();
+  return () => clearInterval(timer);
+}
 
 /** Wakes an object's keeper, unless another is on record. Without `mayStart`, only one that is running. */
 export async function wakeIfOurs(
@@ -30,6 +36,11 @@ export async function wakeIfOurs(
   else await unlessGone(temporal.workflow.getHandle(workflowId).signal(SIGNAL.wake));
 }
 
+interface Watching<T> extends Pick<InformerOptions<StoredObject, T>, 'view' | 'indexes'> {
+  /** Its wake is put off for as long as this holds. */
+  mustYield?: (object: T, objects: Informer<T, StoredObject>) => boolean;
+}
+
 /** Wakes the keepers of one kind whose objects have no owners. Each job adds the watches of what they depend on. */
 export class Waker<T extends WatchedTop = WatchedTop> {
   readonly objects: Informer<T, StoredObject>;
@@ -41,27 +52,21 @@ export class Waker<T extends WatchedTop = WatchedTop> {
     kind: KeptKind,
     protected readonly services: Services,
     private readonly options: BridgeOptions,
-    watching?: Pick<InformerOptions<StoredObject, T>, 'view' | 'indexes'>,
+    private readonly watching?: Watching<T>,
   ) {
     this.objects = new Informer(services.kube, {
       resource: resourceOf(kind),
       view: (object) => toWatchedTop(kind, object) as T,
+      indexes: { name: ({ name }) => name },
       ...watching,
-      indexes: {
-        name: ({ name }) => name,
-        keeper: ({ needsKeeper, driver }) => (needsKeeper && !driver && !options.isLocal ? 'due' : undefined),
-        ...watching?.indexes,
-      },
     });
     this.objects.subscribe(({ before, after }) => before?.cue !== after?.cue && this.note(after ?? before));
-    let count = 0;
-    const resync = setInterval(() => {
-      const isFull = ++count % 20 === 0;
-      for (const object of this.objects.all()) if (isFull || object.isBusy) this.note(object);
-    }, RESYNC_MS).unref();
     this.stops.push(
       () => this.objects.stop(),
-      () => [resync, ...this.due.values()].forEach(clearTimeout),
+      () => this.due.forEach((timer) => clearTimeout(timer)),
+      startResync((isFull) => {
+        for (const object of this.objects.all()) if (isFull || object.isBusy) this.note(object);
+      }),
     );
   }
 
@@ -78,10 +83,9 @@ export class Waker<T extends WatchedTop = WatchedTop> {
   note(object: WatchedTop | undefined, afterMs = GATHER_MS): void {
     const key = object && refText(object);
     if (!key || this.isStopped || this.due.has(key)) return;
-    const latest = Date.now() + LONGEST_DEFERRAL_MS;
     const wake = (): void => {
       const current = this.objects.get(object.name, object.namespace);
-      if (this.mustDefer(current) && Date.now() < latest)
+      if (current && this.watching?.mustYield?.(current, this.objects))
         return void this.due.set(key, setTimeout(wake, RETRY_MS).unref());
       this.due.delete(key);
       wakeIfOurs(
@@ -94,10 +98,5 @@ export class Waker<T extends WatchedTop = WatchedTop> {
       });
     };
     this.due.set(key, setTimeout(wake, afterMs).unref());
-  }
-
-  /** In a burst of new objects, each gets its first turn before any that is under way gets another. */
-  private mustDefer(object: WatchedTop | undefined): boolean {
-    return object?.driver !== undefined && object.isBusy && this.objects.by('keeper', 'due').length > BURST;
   }
 }

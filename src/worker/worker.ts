@@ -30,7 +30,7 @@ export interface JobOptions {
   prometheusUrl?: string;
 }
 
-export interface WorkerOptions extends BridgeOptions {
+interface WorkerOptions extends BridgeOptions {
   jobs: JobOptions;
   kube: KubeClient;
   hub: Hub;

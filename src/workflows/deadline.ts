@@ -10,7 +10,7 @@ export interface Clock {
   spentMs: number;
 }
 
-export interface Limit {
+interface Limit {
   clock: Clock;
   field: string;
   /** A duration. Without one there is no deadline, and the clock still runs. */

@@ -11,6 +11,7 @@ import { type ObjectRef, refText } from '../api/kinds.ts';
 import type { KeptManifest, KeptObject } from '../api/manifest.ts';
 import { type Control, FAILURE, type Verdict } from '../api/messages.ts';
 import { type FinalPhase, GONE, isFinal, type Wait, type WaitingFor } from '../api/status.ts';
+import { backoffMs } from '../rules/numbers.ts';
 import {
   DRAIN_PAUSE,
   haltWait,
@@ -84,6 +85,8 @@ export interface Charge {
   forgive: (applied: KeptManifest) => void;
   /** Undefined where there is nothing to undo. It runs outside the turns. */
   cancel?: () => Promise<Verdict | undefined>;
+  /** Otherwise it stays, in a new run, which can be cancelled again. */
+  endsWhenCancelled?: boolean;
   pauseWords?: PauseWords;
   /** Work goes on that a pause is about to stop. */
   isStopping: () => boolean;
@@ -184,7 +187,7 @@ export class Keeper<State extends KeeperState = KeeperState> {
       Object.assign(state, { isStale: false, observedGeneration: state.kept?.generation });
     } catch (error) {
       [this.trouble] = troubleIn(error, 'It cannot go on');
-      this.wakeAt(Date.now() + Math.min(LONGEST_BACKOFF_MS, 250 * 2 ** this.failures++));
+      this.wakeAt(Date.now() + backoffMs(this.failures++, 250, LONGEST_BACKOFF_MS));
     }
   }
 
@@ -230,7 +233,7 @@ export class Keeper<State extends KeeperState = KeeperState> {
     );
     // A run can be cancelled only once, and the request does not carry over to the next.
     const mustMoveOn = (): boolean =>
-      ((isHeard && state.ref.kind !== 'ClusterMove') || workflowInfo().continueAsNewSuggested) &&
+      ((isHeard && !charge.endsWhenCancelled) || workflowInfo().continueAsNewSuggested) &&
       isHeard === isCancelled &&
       allHandlersFinished();
 

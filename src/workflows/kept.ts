@@ -5,7 +5,7 @@ import { admit } from './failures.ts';
 import { follow, type FollowerState, isActor } from './follower.ts';
 import { type Charge, Keeper, keeperState, type KeeperState } from './keeper.ts';
 
-export interface Keeping<State extends KeeperState> {
+interface Keeping<State extends KeeperState> {
   kind: KeptKind;
   initial: (state: KeeperState) => State;
   charge: (keeper: Keeper<State>) => Charge;

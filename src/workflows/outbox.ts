@@ -2,7 +2,7 @@ import type { Duration } from '@temporalio/common';
 import { condition } from '@temporalio/workflow';
 import { inBackground } from './calls.ts';
 
-export interface OutboxOptions<T> {
+interface OutboxOptions<T> {
   /** Undefined while there is nobody to tell. */
   current: () => T | undefined;
   send: (value: T, last: T | undefined) => Promise<void>;

@@ -137,6 +137,35 @@ describe('with every member in service', () => {
     },
   );
 
+  test.concurrent(
+    "a policy names a kind that is not served, owns its bindings' clusters, and leaves them when it is narrowed",
+    async () => {
+      const team = await stage.team();
+      const web = deployment(2);
+      await team.create(web);
+      const policy = team.policy(web, { placement: EVEN });
+      const selecting = (...resourceSelectors) => ({
+        ...policy,
+        spec: { ...policy.spec, resourceSelectors },
+      });
+      const [deployments] = policy.spec.resourceSelectors;
+      const actor = await stage.start(
+        selecting(deployments, { apiVersion: 'example.com/v1', kind: 'Absent' }),
+      );
+      await actor.waitsFor('InputMissing', 'Absent in example.com/v1');
+      await team.has(web, ...counts(1, 1));
+      expect(await stage.cliApply(team.binding(web, { clusters: shares(2, 0) }))).toMatchObject({
+        code: 1,
+        stderr: expect.stringContaining('sets the clusters of'),
+      });
+
+      await actor.apply(selecting({ ...deployments, name: 'other' }));
+      await actor.waitsFor('InputMissing', expect.stringContaining('other'));
+      await team.looksAgain(stage.actor(team.binding(web)));
+      await team.has(web, ...counts(1, 1));
+    },
+  );
+
   test.concurrent('room is counted node by node, and too little of it is told with the numbers', async () => {
     const team = await stage.team();
     for (const [index, chips] of ['6', '2'].entries()) {

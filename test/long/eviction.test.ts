@@ -1,5 +1,5 @@
 import { DEPLOYMENTS, NODES, PODS } from '../../src/kube/resources.ts';
-import { podTemplate } from '../../src/lab/fleet.ts';
+import { isServing, podTemplate } from '../../src/lab/fleet.ts';
 import { eventually } from '../support/eventually.ts';
 import { CLOSED, OLD, rollout, useStage } from '../support/stage.ts';
 
@@ -18,6 +18,8 @@ function createWorkload(kind, name, app = {}, spec = {}) {
 const serving = (app, nodes) => eventually(() => expect(stage.nodesOf(app)).toEqual(nodes));
 const patchPod = (pod, patch, subresource?) =>
   stage.kube.patch(PODS, { ...pod.metadata, subresource }, patch);
+
+const uncordonedFor = (reason) => expect.objectContaining({ type: 'NodeCordoned', status: 'False', reason });
 
 async function replacementStatus(actor) {
   const { events } = await actor.handle.fetchHistory();
@@ -86,6 +88,31 @@ describe('classes of pods', () => {
     expect(await actor.signal('configure', { force: true })).toMatchObject({ accepted: true });
     await actor.ends('Completed');
     expect(stage.pods('pet')).toEqual([]);
+  });
+
+  test('a node that fails before its cordon says so in NodeCordoned', async () => {
+    await stage.fleet(['old-1']);
+    await stage.barePod('pet', 'old-1');
+    const actor = await stage.start(rollout(OLD, { drainTimeout: '2s' }));
+    await actor.ends('Failed');
+    expect((await replacementStatus(actor)).conditions).toContainEqual(uncordonedFor('ErrorCordoningNode'));
+  });
+
+  test("a list from the API server's cache misses no pod, whether or not pods are changing", async () => {
+    await stage.addNodes(['old-1', 'old-2']);
+    const listed = async () =>
+      (await stage.kube.listIndexed(PODS, { fieldSelector: 'spec.nodeName=old-1' })).length;
+    const create = (name, nodeName) =>
+      stage.create('v1', 'Pod', { ...podTemplate({ name, podSpec: { nodeName } }), metadata: { name } });
+    await create('elsewhere', 'old-2');
+    for (let count = 1; count <= 5; count++) {
+      await create(`pod-${count}`, 'old-1');
+      expect(await listed()).toBe(count);
+    }
+    await eventually(() => expect(stage.lab.kubelets.pods.all().filter(isServing)).toHaveLength(6));
+    // This takes the store's version past any that the cache of pods has seen.
+    await stage.patchNode('old-2', { metadata: { labels: { changed: 'yes' } } });
+    expect(await listed()).toBe(5);
   });
 
   test.each([
@@ -211,6 +238,7 @@ describe('disruption budgets', () => {
       phase: 'Failed',
       failedPodsCount: 1,
       failedPods: [{ name, reason: expect.stringContaining('default/solo') }],
+      conditions: expect.arrayContaining([uncordonedFor('CordonUndone')]),
     });
     expect(stage.pods('solo').map((pod) => pod.metadata.uid)).toEqual([uid]);
     expect(await stage.cordoned()).toEqual([]);

@@ -76,9 +76,7 @@ describe('with workers that die, and keepers that continue as new often', () => 
     await stage.settle(withClass(manifest, 'ami-1'));
     expect(await uidsAtEc2()).toEqual(await uids());
     expect(await ec2.instances({ terminated: true })).toHaveLength(4);
-    expect(await stage.historyText(keeper.handle.workflowId)).not.toContain(
-      ec2.secret.providerSecretAccessKey,
-    );
+    expect(await stage.histories()).not.toContain(ec2.secret.providerSecretAccessKey);
   });
 
   test('a Machine that is deleted before its instance was recorded takes its instance and its Node with it', async () => {

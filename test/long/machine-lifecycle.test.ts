@@ -67,12 +67,10 @@ test('a machine goes through Pending, Available and Running, with a token that l
     },
   });
   expect(await stage.tokens()).toEqual([]);
-  for (const workflowId of [keeper.handle.workflowId, `theseus/machine/default/${name}`]) {
-    const history = await stage.historyText(workflowId);
-    expect(history).toContain(name);
-    for (const hidden of [secret, stage.provider.token, 'join --token'])
-      expect(history + stage.worker.log()).not.toContain(hidden);
-  }
+  const history = await stage.histories();
+  expect(history).toContain(name);
+  for (const hidden of [secret, stage.provider.token, 'join --token'])
+    expect(history + stage.worker.log()).not.toContain(hidden);
 });
 
 test('a creation that the provider fails is CrashLoopBackOff, fails the pool the third time, and is tried at once on resume', async () => {

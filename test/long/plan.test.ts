@@ -1,6 +1,6 @@
-import { readFileSync } from 'node:fs';
 import { parse } from 'yaml';
 import { CONFIG_MAPS } from '../../src/kube/resources.ts';
+import { auditEventsOf } from '../../src/lab/audit.ts';
 import { byName, OLD, rollout, useStage } from '../support/stage.ts';
 
 const stage = useStage();
@@ -15,10 +15,7 @@ async function planOf(manifest, ...args) {
   return { code, ...JSON.parse(stdout).plans[0] };
 }
 
-function requests() {
-  const lines = readFileSync(stage.lab.cluster.auditLog, 'utf8').split('\n').slice(0, -1);
-  return lines.map((line) => JSON.parse(line));
-}
+const requests = () => auditEventsOf(stage.lab.cluster);
 
 test('a plan gives the order and the warnings in every format, and writes nothing', async () => {
   const podSpec = {

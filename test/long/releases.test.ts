@@ -1,20 +1,13 @@
 // Steps, and what they promise of the endpoints.
-import { readFileSync } from 'node:fs';
 import { resourceOf } from '../../src/activities/objects.ts';
-import { CONFIG_MAPS, DEPLOYMENTS, PODS, SECRETS, SERVICES } from '../../src/kube/resources.ts';
+import { CONFIG_MAPS, DEPLOYMENTS, NODES, PODS, SECRETS, SERVICES } from '../../src/kube/resources.ts';
+import { auditEventsOf, isAuditedWrite } from '../../src/lab/audit.ts';
 import { eventually } from '../support/eventually.ts';
 import { conditionIn, useReleaseStage } from '../support/releases.ts';
 
 const stage = useReleaseStage();
 const version = (greeting, values = {}) => ({ values: { greeting, ...values } });
-const isWrite = ({ verb, objectRef }) =>
-  !['get', 'list', 'watch'].includes(verb) && objectRef?.resource !== 'selfsubjectaccessreviews';
-const hubWrites = () =>
-  readFileSync(stage.lab.cluster.auditLog, 'utf8')
-    .split('\n')
-    .slice(0, -1)
-    .map((line) => JSON.parse(line))
-    .filter(isWrite).length;
+const hubWrites = () => auditEventsOf(stage.lab.cluster).filter(isAuditedWrite).length;
 
 test('steps go forward and backward in two clusters, across worker kills, and the endpoints never fall short', async () => {
   const app = await stage.app(2);
@@ -213,9 +206,15 @@ test('an abort regrows the old version first, restores what they share, and the 
   });
   const v2 = await app.release(version('two'), 1);
   app.mark();
+  const cordon = (unschedulable) =>
+    app.members[0].cluster.kube.patch(NODES, { name: 'node' }, { spec: { unschedulable } });
+  const isAborting = async () => conditionIn(await actor.status(), 'Aborting').status;
+  await cordon(true);
   await stage.kube.delete(resourceOf('Release'), { namespace: app.namespace, name: v2 });
+  await eventually(async () => expect(await isAborting()).toBe('True')).finally(() => cordon(false));
   await eventually(async () => expect(await app.names('Release')).toEqual([v1]));
   await app.achieves(v1, 2);
+  await eventually(async () => expect(await isAborting()).toBe('False'));
   await app.serves({ [v1]: 4 });
   expect((await app.get('Application', 'web')).spec.template.values).toEqual({ greeting: 'one' });
   expect((await app.find(CONFIG_MAPS, 'web')).data).toEqual({ GREETING: 'one' });

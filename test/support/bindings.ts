@@ -1,11 +1,12 @@
-import { readFileSync } from 'node:fs';
 import { ensureNamespace } from '../../src/activities/namespace.ts';
 import { resourceOf } from '../../src/activities/objects.ts';
 import { discover } from '../../src/kube/discovery.ts';
 import { EVENTS } from '../../src/kube/resources.ts';
+import { auditEventsOf, isAuditedWrite } from '../../src/lab/audit.ts';
 import { SpreadWitness } from '../../src/lab/bindings/witness.ts';
 import { podTemplate } from '../../src/lab/fleet.ts';
 import { addMember } from '../../src/lab/members.ts';
+import { deny } from './admission.ts';
 import { eventually } from './eventually.ts';
 import { Stage } from './stage.ts';
 
@@ -140,37 +141,14 @@ class Team {
   }
 
   /** An admission rule for its namespace. It resolves, with how to lift it, once `probe` is denied. */
-  async forbid(cluster, rule, probe) {
-    const admission = (kind, spec) =>
-      object('admissionregistration.k8s.io/v1', kind, this.namespace, { spec });
-    const matchConstraints = {
-      namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': this.namespace } },
-      resourceRules: [{ apiGroups: ['*'], apiVersions: ['*'], ...rule }],
-    };
-    const binding = admission('ValidatingAdmissionPolicyBinding', {
-      policyName: this.namespace,
-      validationActions: ['Deny'],
-    });
-    await this.create(
-      admission('ValidatingAdmissionPolicy', { matchConstraints, validations: [{ expression: 'false' }] }),
-      cluster,
-    );
-    await this.create(binding, cluster);
-    await eventually(() => expect(probe()).rejects.toThrow(/ValidatingAdmissionPolicy/));
-    return () => this.delete(binding, cluster);
+  forbid({ kube }, rule, probe) {
+    return deny(kube, { name: this.namespace, namespace: this.namespace, rule, probe });
   }
 
   /** The workers' writes to its objects in one cluster, in their order, as `verb resource`. */
   writes(cluster) {
-    const events = readFileSync(cluster.auditLog, 'utf8')
-      .split('\n')
-      .slice(0, -1)
-      .map((line) => JSON.parse(line));
-    return events
-      .filter(
-        ({ verb, objectRef }) =>
-          objectRef?.namespace === this.namespace && !['get', 'list', 'watch'].includes(verb),
-      )
+    return auditEventsOf(cluster)
+      .filter((event) => isAuditedWrite(event) && event.objectRef?.namespace === this.namespace)
       .map(({ verb, objectRef }) => `${verb} ${objectRef.resource}`);
   }
 

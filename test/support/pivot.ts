@@ -8,6 +8,7 @@ import { createCluster } from '../../src/lab/pivot/blueprint.ts';
 import { METAL3_PLACES, seedKanod } from '../../src/lab/pivot/kanod.ts';
 import { labResource, STACK } from '../../src/lab/pivot/kinds.ts';
 import { World } from '../../src/lab/pivot/world.ts';
+import { deny } from './admission.ts';
 import { eventually } from './eventually.ts';
 import { startProxy } from './proxy.ts';
 import { Stage, useStage } from './stage.ts';
@@ -194,23 +195,7 @@ export class PivotStage extends Stage {
   async admit(site, manager, { kind, operations, rule, probe }) {
     const { group, plural, ...resource } = labResource(kind, manager.api);
     const name = `${site.namespace}-${plural}-${operations.join('-').toLowerCase()}`;
-    const policies = (each) => ({ group: 'admissionregistration.k8s.io', version: 'v1', plural: each });
-    const matchConstraints = {
-      namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': site.namespace } },
-      resourceRules: [{ apiGroups: [group], apiVersions: ['*'], resources: [plural], operations }],
-    };
-    const bindings = policies('validatingadmissionpolicybindings');
     await ensureNamespace(manager.kube, site.namespace);
-    await manager.kube.create(
-      policies('validatingadmissionpolicies'),
-      {},
-      { metadata: { name }, spec: { matchConstraints, validations: [{ reason: 'Forbidden', ...rule }] } },
-    );
-    await manager.kube.create(
-      bindings,
-      {},
-      { metadata: { name }, spec: { policyName: name, validationActions: ['Deny'] } },
-    );
     const [kube, served] = [manager.kube.with(DRY_RUN), { group, plural, ...resource }];
     const attempt = () =>
       operations[0] === 'DELETE'
@@ -220,8 +205,12 @@ export class PivotStage extends Stage {
             { namespace: site.namespace },
             { apiVersion: resource.apiVersion, kind, metadata: { name: 'probe' }, ...probe },
           );
-    await eventually(() => expect(attempt()).rejects.toThrow(/ValidatingAdmissionPolicy/));
-    return { lift: () => unless(manager.kube.delete(bindings, { name }), 404) };
+    const lift = await deny(manager.kube, {
+      ...{ name, namespace: site.namespace, probe: attempt },
+      rule: { apiGroups: [group], resources: [plural], operations },
+      validation: { reason: 'Forbidden', ...rule },
+    });
+    return { lift };
   }
 
   /** As BYOH's webhook does: only a host's own agent, or the provider, may write it. */

@@ -1,8 +1,8 @@
-import { readFileSync } from 'node:fs';
 import { MACHINES, SETS } from '../../src/activities/machines/store.ts';
 import { resourceOf } from '../../src/activities/objects.ts';
 import { MACHINE_KINDS } from '../../src/api/kinds.ts';
 import { EVENTS, SECRETS } from '../../src/kube/resources.ts';
+import { auditEventsOf, isAuditedWrite } from '../../src/lab/audit.ts';
 import { addClasses } from '../../src/lab/pools.ts';
 import { eventually } from './eventually.ts';
 import { Stage, useStage } from './stage.ts';
@@ -176,26 +176,9 @@ export class PoolStage extends Stage {
 
   /** The writes that workers and commands have made so far. */
   writes() {
-    const events = readFileSync(this.lab.cluster.auditLog, 'utf8').split('\n').slice(0, -1);
-    return events
-      .map((line) => JSON.parse(line))
-      .filter(
-        ({ verb, objectRef }) => !/get|list|watch/.test(verb) && !/accessreviews/.test(objectRef?.resource),
-      )
+    return auditEventsOf(this.lab.cluster)
+      .filter(isAuditedWrite)
       .map(({ verb, requestURI }) => `${verb} ${requestURI}`);
-  }
-
-  /** Every payload and failure of a workflow's history, as text. */
-  async historyText(workflowId, runId?) {
-    const { events } = await this.temporal.workflow.getHandle(workflowId, runId).fetchHistory();
-    const texts = [];
-    const visit = (value) => {
-      if (value instanceof Uint8Array) texts.push(Buffer.from(value).toString());
-      else if (typeof value === 'string') texts.push(value);
-      else if (value && typeof value === 'object') Object.values(value).forEach(visit);
-    };
-    visit(events);
-    return texts.join('\n');
   }
 }
 

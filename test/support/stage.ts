@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { Client, Connection } from '@temporalio/client';
 import { submit, verdictOn } from '../../src/activities/actors.ts';
@@ -10,6 +9,7 @@ import { refOf, refText } from '../../src/api/kinds.ts';
 import { isFinal } from '../../src/api/status.ts';
 import { discover } from '../../src/kube/discovery.ts';
 import { CONFIG_MAPS, NODES, PODS, SERVICE_ACCOUNTS } from '../../src/kube/resources.ts';
+import { auditEventsOf } from '../../src/lab/audit.ts';
 import { addApps, addNodes, createApp, isServing, podsOf, podTemplate } from '../../src/lab/fleet.ts';
 import { Lab } from '../../src/lab/lab.ts';
 import { Witness } from '../../src/lab/witness.ts';
@@ -330,11 +330,7 @@ export class Stage {
 
   /** The eviction requests that the API server has had for an app's pods. */
   evictions(app) {
-    const events = readFileSync(this.lab.cluster.auditLog, 'utf8')
-      .split('\n')
-      .slice(0, -1)
-      .map((line) => JSON.parse(line));
-    return events.filter(
+    return auditEventsOf(this.lab.cluster).filter(
       ({ objectRef }) => objectRef?.subresource === 'eviction' && objectRef.name.startsWith(app),
     );
   }

@@ -1,4 +1,5 @@
-import { byName, canonical, counted, plain, shellWord, shorten, some } from '../../src/rules/text.ts';
+import { byName, canonical } from '../../src/rules/comparing.ts';
+import { counted, plain, shellWord, shorten, some } from '../../src/rules/text.ts';
 
 test('plain text has one line, and no escape or bidirectional control', () => {
   expect(plain('a \r\n\t b\u001B[2J\u202Eé')).toBe('a b\uFFFD[2J\uFFFDé');

@@ -16,9 +16,9 @@ import {
 import { clusterOf, subjectOf, templateKey, templateOf, templateText } from '../../rules/bindings/naming.ts';
 import { type Sight, targetsOf } from '../../rules/bindings/sites.ts';
 import { blockWaits } from '../../rules/blocks.ts';
+import { byName } from '../../rules/comparing.ts';
 import type { Foreign } from '../../rules/foreign.ts';
 import type { StoredObject } from '../../rules/objects.ts';
-import { byName } from '../../rules/text.ts';
 import { readBlocks } from '../blocks.ts';
 import { troubleOf } from '../failures.ts';
 import { findObject } from '../objects.ts';

@@ -26,11 +26,11 @@ import {
   type Schedule,
   schedule,
 } from '../../rules/bindings/schedule.ts';
+import { canonical } from '../../rules/comparing.ts';
 import { toSurveyedNode } from '../../rules/nodes/plan-views.ts';
 import { desiredBy, type StoredObject } from '../../rules/objects.ts';
 import { mergePatch } from '../../rules/patches.ts';
 import { type Capacity, roomFor } from '../../rules/room.ts';
-import { canonical } from '../../rules/text.ts';
 import { troubleOf } from '../failures.ts';
 import { addPods } from '../nodes/plan.ts';
 import { findObject } from '../objects.ts';

@@ -16,7 +16,7 @@ import { allowance, findingsOf, type Sighting } from '../../rules/plan-findings.
 import { counted } from '../../rules/text.ts';
 import { refusal } from '../failures.ts';
 import { requireKeepable, requireUndeleted } from '../kept.ts';
-import { asApplied, findObject, requireOurs } from '../objects.ts';
+import { asApplied, findObject, requireOurCrd } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { readGround } from './ground.ts';
 import { readField } from './policies.ts';
@@ -29,7 +29,7 @@ export async function checkSpread(
   manifest: BindingManifest | PolicyManifest,
 ): Promise<StoredObject> {
   const ref = refOf(manifest);
-  for (const kind of SPREAD_KINDS) await requireOurs(scope, kind);
+  for (const kind of SPREAD_KINDS) await requireOurCrd(scope, kind);
   const stored = await requireKeepable(scope, ref);
   requireUndeleted(ref, stored);
   const policy = stored && isBinding(manifest) && manifest.spec.clusters ? policyOf(stored) : undefined;

@@ -11,8 +11,9 @@ import { type Field, holdingsOf, policyFactsOf } from '../../rules/bindings/poli
 import { involved, notice, unheard } from '../../rules/events.ts';
 import type { Foreign } from '../../rules/foreign.ts';
 import { desiredBy } from '../../rules/objects.ts';
+import { emitAbout } from '../events.ts';
 import { type Reading, type ReadingRequest, takeUp } from '../kept.ts';
-import { emitAbout, resourceOf } from '../objects.ts';
+import { resourceOf } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { inParallel } from '../writes.ts';
 import { bindingsOf, derivedBinding, enlist, listBindings, servedBy } from './store.ts';

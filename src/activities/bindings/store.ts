@@ -17,11 +17,12 @@ import { type Template, withoutReplicas } from '../../rules/bindings/copies.ts';
 import type { Ground } from '../../rules/bindings/decision.ts';
 import { executionSpace, workName } from '../../rules/bindings/naming.ts';
 import { isSecret, portable } from '../../rules/bindings/portable.ts';
+import { canonical } from '../../rules/comparing.ts';
 import type { Foreign } from '../../rules/foreign.ts';
-import { canonical } from '../../rules/text.ts';
 import { wakeKeeper } from '../actors.ts';
+import { emitAbout } from '../events.ts';
 import { digest } from '../names.ts';
-import { emitAbout, resourceOf } from '../objects.ts';
+import { resourceOf } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { inParallel } from '../writes.ts';
 

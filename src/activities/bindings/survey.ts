@@ -16,7 +16,7 @@ import { inParallel } from '../writes.ts';
 import { readGround } from './ground.ts';
 import { enlist, servedBy, WORKS } from './store.ts';
 
-export interface Survey extends Reading {
+interface Survey extends Reading {
   /** Absent for a binding that is invalid, and is not being deleted. */
   decision?: Decision;
 }

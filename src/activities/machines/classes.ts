@@ -4,6 +4,7 @@ import type { MachineClass } from '../../api/machines/class.ts';
 import type { StoredMachine } from '../../api/machines/machine.ts';
 import { unless } from '../../kube/errors.ts';
 import { SECRETS } from '../../kube/resources.ts';
+import { decoded } from '../../kube/secret-data.ts';
 import { holdPatch } from '../../rules/machines/ownership.ts';
 import { desiredBy, type StoredObject } from '../../rules/objects.ts';
 import { Trouble } from '../failures.ts';
@@ -60,8 +61,7 @@ async function readSecrets(
     const { name, namespace = ref.namespace } = given;
     const found = await kube.find(SECRETS, { namespace, name });
     if (!found) throw new ClassUnusable(ref, `names the Secret ${namespace}/${name}, which does not exist`);
-    for (const [key, value] of Object.entries(found.data ?? {}))
-      secret[key] = Buffer.from(value, 'base64').toString();
+    Object.assign(secret, decoded(found.data));
   }
   return secret;
 }

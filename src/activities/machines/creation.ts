@@ -14,8 +14,8 @@ import {
 } from '../../rules/machines/machine.ts';
 import { nodePatch } from '../../rules/machines/node-template.ts';
 import { CLASS_UNUSABLE } from '../../rules/machines/outlook.ts';
+import { emitEvents } from '../events.ts';
 import { patchNode } from '../nodes/node-edits.ts';
-import { emitEvents } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { deleteToken, fillUserData } from './bootstrap.ts';
 import { classRefOf, ClassUnusable, holdClass, identityOf, openClass } from './classes.ts';

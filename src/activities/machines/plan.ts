@@ -20,7 +20,7 @@ import { findingsOf, type Sighting } from '../../rules/plan-findings.ts';
 import { refusal } from '../failures.ts';
 import { ownerOf } from '../kept.ts';
 import { addPods, inSlices } from '../nodes/plan.ts';
-import { asApplied, findObject, isOurs } from '../objects.ts';
+import { asApplied, findObject, hasOurCrd } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { wantsToken } from './bootstrap.ts';
 import { type ClassRef, ClassUnusable, openClass, ownerTag } from './classes.ts';
@@ -143,7 +143,7 @@ async function planRefused(
 ): Promise<Plan | undefined> {
   const { manifest } = request;
   if (manifest.kind === 'Machine' || manifest.kind === 'MachineClass') return undefined;
-  for (const kind of MACHINE_KINDS) if (!(await isOurs(scope, kind))) return undefined;
+  for (const kind of MACHINE_KINDS) if (!(await hasOurCrd(scope, kind))) return undefined;
   const stored = await findObject(scope, refOf(manifest));
   if (stored && (isDeleting(stored) || (await ownerOf(scope, stored)))) return undefined;
   return planPool(scope, { ...request, manifest }, why);

@@ -5,12 +5,13 @@ import type { StoredMachine } from '../../api/machines/machine.ts';
 import type { PoolManifest } from '../../api/manifest.ts';
 import { FAILURE } from '../../api/messages.ts';
 import { retryOnConflict } from '../../kube/errors.ts';
+import { canonical } from '../../rules/comparing.ts';
 import { releasePatch } from '../../rules/machines/ownership.ts';
 import { bodyOf } from '../../rules/objects.ts';
-import { canonical, counted, some } from '../../rules/text.ts';
+import { counted, some } from '../../rules/text.ts';
 import { refusal } from '../failures.ts';
 import { ownerOf, requireKeepable, requireUndeleted } from '../kept.ts';
-import { findObject, requireOurs, resourceOf } from '../objects.ts';
+import { findObject, requireOurCrd, resourceOf } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { urlProblem } from './classes.ts';
 import { requireMachinePermissions } from './permissions.ts';
@@ -26,7 +27,7 @@ async function machinesOf({ kube }: Scope, { namespace, name }: ObjectRef): Prom
 /** Throws the refusal that storing the class would meet. Otherwise says what comes of it. */
 export async function checkClass(scope: Scope, manifest: MachineClass): Promise<string | undefined> {
   const ref = refOf(manifest);
-  await requireOurs(scope, manifest.kind);
+  await requireOurCrd(scope, manifest.kind);
   const problem = urlProblem(scope, manifest);
   if (problem) throw refusal(`${refText(ref)} ${problem}.`, FAILURE.invalid);
   const stored = await findObject(scope, ref);
@@ -49,7 +50,7 @@ export async function checkClass(scope: Scope, manifest: MachineClass): Promise<
 /** Throws the refusal that applying the manifest would meet. */
 export async function checkPool(scope: Scope, manifest: PoolManifest): Promise<void> {
   const ref = refOf(manifest);
-  for (const kind of MACHINE_KINDS) await requireOurs(scope, kind);
+  for (const kind of MACHINE_KINDS) await requireOurCrd(scope, kind);
   await requireMachinePermissions(scope, ref.namespace ?? '');
   const stored = await requireKeepable(scope, ref);
   if (!stored) return;

@@ -5,7 +5,8 @@ import type { Notice } from '../../api/status.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasStatus } from '../../kube/errors.ts';
 import { NODES, type Resource } from '../../kube/resources.ts';
-import { emitEvents, resourceOf } from '../objects.ts';
+import { emitEvents } from '../events.ts';
+import { resourceOf } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { inNodeCluster } from './target.ts';
 

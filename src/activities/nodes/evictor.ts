@@ -3,12 +3,13 @@ import { ApiError, hasStatus } from '../../kube/errors.ts';
 import { PODS } from '../../kube/resources.ts';
 import { type Attempt, type Eviction, KNOCK_INTERVAL_MS } from '../../rules/nodes/eviction-pass.ts';
 import type { Pod } from '../../rules/nodes/pod.ts';
+import { backoffMs } from '../../rules/numbers.ts';
 import { troubleOf } from '../failures.ts';
 import type { Scope } from '../scope.ts';
 
 function objectionTo(error: unknown, failures: number): Attempt['objection'] {
   const asked = error instanceof ApiError ? error.retryAfterMs : undefined;
-  const until = Date.now() + (asked ?? Math.min(KNOCK_INTERVAL_MS, 250 * 2 ** failures));
+  const until = Date.now() + (asked ?? backoffMs(failures, 250, KNOCK_INTERVAL_MS));
   const { reason, message } = troubleOf(error);
   return reason === 'Retrying' && error instanceof ApiError
     ? {

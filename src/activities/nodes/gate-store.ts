@@ -6,8 +6,8 @@ import { KubeClient } from '../../kube/client.ts';
 import type { Connection } from '../../kube/connection.ts';
 import { retryOnConflict, unless } from '../../kube/errors.ts';
 import { CONFIG_MAPS } from '../../kube/resources.ts';
+import { canonical } from '../../rules/comparing.ts';
 import type { DrainEntry, Gate, NodeEntry, RolloutEntry } from '../../rules/nodes/gate.ts';
-import { canonical } from '../../rules/text.ts';
 import { refusal } from '../failures.ts';
 import { createConfigMap, SYSTEM_NAMESPACE } from '../namespace.ts';
 

@@ -15,7 +15,7 @@ import type { NodeTask } from './steps.ts';
 /** A reboot shows within this long of the failure that it caused: as a node that is not Ready, or a new bootID. */
 const REBOOT_SHOWS_MS = 120_000;
 
-export interface JobTask extends NodeTask {
+interface JobTask extends NodeTask {
   cronJob: { namespace: string; name: string };
   onNode: boolean;
   /** Tells this try of this hook from every other. */

@@ -14,7 +14,7 @@ import { terminationProblem, terminations } from '../../rules/nodes/termination.
 import { isInherited, needsRun, type StoredObject } from '../../rules/objects.ts';
 import { counted } from '../../rules/text.ts';
 import { refusal } from '../failures.ts';
-import { findObject, isOurs, listObjects, storeObject } from '../objects.ts';
+import { findObject, hasOurCrd, listObjects, storeObject } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { registeredSearchAttributes } from '../search-attributes.ts';
 import { changeGate, entryFor, isDriving, readGate } from './gate-store.ts';
@@ -77,7 +77,7 @@ async function requirePermissions(scope: Scope, manifest: DrivenManifest): Promi
   const missing = await missingPermissions(scope.kube, permissionsFor(strategyOf(manifest)));
   // Only now is it known that the CRDs can be read.
   for (const kind of missing.length === 0 ? new Set([manifest.kind, 'NodeReplacement'] as const) : []) {
-    if (await isOurs(scope, kind))
+    if (await hasOurCrd(scope, kind))
       missing.push(...(await missingPermissions(scope.kube, permissionsToStore(kind))));
   }
   if (missing.length > 0) throw refusal(`The worker is missing permission to: ${missing.join(', ')}.`);
@@ -92,7 +92,7 @@ async function requireTerminable(
   if (strategyOf(manifest).afterDrain !== 'Terminate') return;
   const missing = await missingPermissions(
     scope.kube,
-    permissionsToTerminate(await isOurs(scope, 'Machine')),
+    permissionsToTerminate(await hasOurCrd(scope, 'Machine')),
   );
   if (missing.length > 0) throw refusal(`The worker is missing permission to: ${missing.join(', ')}.`);
   const uids = new Set((await left()).map(({ uid }) => uid));
@@ -211,7 +211,7 @@ async function objectFor(
   { driver, manifest, objectUID }: Request,
 ): Promise<{ uid: string; generation?: number } | undefined> {
   if (objectUID) return { uid: objectUID };
-  if (!(await isOurs(scope, driver.rollout.kind))) return undefined;
+  if (!(await hasOurCrd(scope, driver.rollout.kind))) return undefined;
   const { uid, generation } = (await storeObject(scope.kube, manifest)).metadata;
   return { uid, generation };
 }

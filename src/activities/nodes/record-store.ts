@@ -19,7 +19,7 @@ const NODES_PER_PAGE = 100;
 const LABEL = { record: 'theseus.dev/record', pageOf: 'theseus.dev/page-of' };
 const namespace = SYSTEM_NAMESPACE;
 
-export interface RolloutRecord {
+interface RolloutRecord {
   driver: Driver;
   installation: Installation;
   manifest: DrivenManifest;

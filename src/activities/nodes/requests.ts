@@ -6,7 +6,7 @@ import { isOwnedByRollout } from '../../rules/objects.ts';
 import { stateOf, untilClosed } from '../actors.ts';
 import { refusal } from '../failures.ts';
 import { cancelWorkflow } from '../following.ts';
-import { findObject, isOurs, resourceOf } from '../objects.ts';
+import { findObject, hasOurCrd, resourceOf } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { entryFor, readGate } from './gate-store.ts';
 import { editNodes, listNodes } from './node-edits.ts';
@@ -42,6 +42,6 @@ export async function forgetObject(scope: Scope, ref: ObjectRef): Promise<void> 
   // A node that a hook left cordoned stays so, and is nobody's now.
   if (record) await editNodes(kube, await listNodes(kube), finish(refText(ref)));
   if (record) await deleteRecord(kube, record);
-  if (await isOurs(scope, ref.kind))
+  if (await hasOurCrd(scope, ref.kind))
     await kube.delete(resourceOf(ref.kind), ref, { propagationPolicy: 'Background' });
 }

@@ -6,20 +6,12 @@ import { SELECTION_LABEL } from '../../api/metadata.ts';
 import type { Driver } from '../../api/nodes/coordination.ts';
 import type { DrivenManifest, DrivenStatus } from '../../api/nodes/driven.ts';
 import { unless } from '../../kube/errors.ts';
+import { canonical } from '../../rules/comparing.ts';
 import { replacementManifest, viewOf } from '../../rules/nodes/replacement.ts';
 import { type Desired, desiredBy, expiryOf } from '../../rules/objects.ts';
 import { accepted, driverField, withCondition } from '../../rules/status.ts';
-import { canonical } from '../../rules/text.ts';
-import {
-  findObject,
-  isOurs,
-  listObjects,
-  offerStatus,
-  type Publication,
-  resourceOf,
-  storeObject,
-  writeStatus,
-} from '../objects.ts';
+import { findObject, hasOurCrd, listObjects, resourceOf, storeObject } from '../objects.ts';
+import { offerStatus, type Publication, writeStatus } from '../publishing.ts';
 import type { Scope } from '../scope.ts';
 import { entryFor, isDriving, isSuperseded, readGate } from './gate-store.ts';
 import { listRecords, readNodes, retireRecord, type SelectionRef } from './record-store.ts';
@@ -68,7 +60,7 @@ export async function storeReplacements(
 ): Promise<boolean> {
   const { kube } = scope;
   const { driver, selection, ownerUID } = input;
-  if (!(await isOurs(scope, 'NodeReplacement'))) return false;
+  if (!(await hasOurCrd(scope, 'NodeReplacement'))) return false;
   const resource = resourceOf('NodeReplacement');
   const all = await kube.list(resource, { labelSelector: SELECTION_LABEL }, ({ metadata }) => metadata);
   const owned = all.filter(({ ownerReferences }) => ownerReferences?.some(({ uid }) => uid === ownerUID));
@@ -116,7 +108,7 @@ export async function tidyObjects(scope: Scope, retentionMs: number): Promise<st
   const orphaned = [];
   for (const record of await listRecords(kube)) {
     const { rollout, workflowId } = record.driver;
-    if (!record.object || record.object.isGone || !(await isOurs(scope, rollout.kind))) continue;
+    if (!record.object || record.object.isGone || !(await hasOurCrd(scope, rollout.kind))) continue;
     if ((await findObject(scope, rollout))?.metadata.uid === record.object.uid) continue;
     if (!entryFor(await readGate(kube), rollout)) await unless(retireRecord(kube, record, record), 409);
     else if (record.installation.id === installation.id) orphaned.push(workflowId);

@@ -18,7 +18,7 @@ import { refusal } from '../failures.ts';
 import { isInstanceGone, terminateInstance } from '../machines/providers/aws.ts';
 import { ProviderError } from '../machines/providers/provider.ts';
 import { MACHINES, readMachine } from '../machines/store.ts';
-import { isOurs, listObjects } from '../objects.ts';
+import { hasOurCrd, listObjects } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { paced, waitUntil } from '../waiting.ts';
 import { confirmHeld } from './gate-store.ts';
@@ -41,7 +41,7 @@ async function terminationOf(scope: Scope, node: Node): Promise<Termination | un
 async function obstacleTo(scope: Scope, node: Node): Promise<Omit<Wait, 'object'> | undefined> {
   const missing = await missingPermissions(
     scope.kube,
-    permissionsToTerminate(await isOurs(scope, 'Machine')),
+    permissionsToTerminate(await hasOurCrd(scope, 'Machine')),
   );
   if (missing.length > 0)
     return {

@@ -8,6 +8,7 @@ import type { Wait } from '../../api/status.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasStatus, retryOnConflict } from '../../kube/errors.ts';
 import { CONFIG_MAPS, NAMESPACES, type Resource, SECRETS } from '../../kube/resources.ts';
+import { decoded, encoded } from '../../kube/secret-data.ts';
 import { bodyOf } from '../../rules/objects.ts';
 import { mergePatch } from '../../rules/patches.ts';
 import {
@@ -38,12 +39,6 @@ function dataOf(object: Foreign | undefined): Labels {
   return (dig(object, 'data') ?? {}) as Labels;
 }
 
-function recoded(data: Labels, from: BufferEncoding, to: BufferEncoding): Labels {
-  return Object.fromEntries(
-    Object.entries(data).map(([key, value]) => [key, Buffer.from(value, from).toString(to)]),
-  );
-}
-
 /** All that the ClusterDef should have, in order, unless something that it names is missing. */
 export async function wantedFor(
   kube: KubeClient,
@@ -63,7 +58,7 @@ export async function wantedFor(
       });
     return found;
   };
-  const credentials = recoded(dataOf(await read(KIND.secret, spec.credentialName)), 'base64', 'utf8');
+  const credentials = decoded(dataOf(await read(KIND.secret, spec.credentialName)));
   const configMaps: Record<string, Labels> = {};
   for (const name of [spec.configurationName, spec.cidataName || []].flat())
     configMaps[name] = dataOf(await read(KIND.configMap, name));
@@ -95,7 +90,7 @@ export async function wantedFor(
 
 /** Fields of a spec that we do not set are other people's. */
 function changeTo(found: Foreign, { stringData, ...wanted }: Wanted): object | undefined {
-  const body = stringData ? { data: recoded(stringData as Labels, 'utf8', 'base64') } : bodyOf(wanted);
+  const body = stringData ? { data: encoded(stringData as Labels) } : bodyOf(wanted);
   const ours = Object.keys(body.spec ?? {}).map((field): [string, unknown] => [
     field,
     dig(found, `spec.${field}`),

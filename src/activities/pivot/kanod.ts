@@ -5,6 +5,7 @@ import type { Move, Place } from '../../api/pivot/coordination.ts';
 import { ANNOTATION, KIND } from '../../api/pivot/names.ts';
 import type { Wait } from '../../api/status.ts';
 import { discover } from '../../kube/discovery.ts';
+import { byName, shortfalls } from '../../rules/comparing.ts';
 import { bodyOf } from '../../rules/objects.ts';
 import { patched } from '../../rules/patches.ts';
 import { originOf } from '../../rules/pivot/copies.ts';
@@ -18,10 +19,9 @@ import {
   listAt,
   objectText,
   qualified,
-  shortfalls,
   textAt,
 } from '../../rules/foreign.ts';
-import { byName, counted } from '../../rules/text.ts';
+import { counted } from '../../rules/text.ts';
 import { refusal, Trouble } from '../failures.ts';
 import type { Scope } from '../scope.ts';
 import { ironicOf, restart, stop, untilAvailable } from './deployments.ts';

@@ -17,7 +17,7 @@ import { driverField } from '../../rules/status.ts';
 import { readBlocks } from '../blocks.ts';
 import { refusal } from '../failures.ts';
 import { type Reading, type ReadingRequest, takeUp, UNSTORED } from '../kept.ts';
-import { findObject, isOurs, resourceOf } from '../objects.ts';
+import { findObject, hasOurCrd, resourceOf } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { registeredSearchAttributes } from '../search-attributes.ts';
 import {
@@ -63,7 +63,7 @@ export async function surveyMover(
   { unstored, hasOpenMove, ...request }: ReadingRequest & { unstored?: PivotManifest; hasOpenMove: boolean },
 ): Promise<MoverReading> {
   const { ref, knownUID } = request;
-  const isUnstored = unstored && (knownUID ? knownUID === UNSTORED : !(await isOurs(scope, ref.kind)));
+  const isUnstored = unstored && (knownUID ? knownUID === UNSTORED : !(await hasOurCrd(scope, ref.kind)));
   const first =
     isUnstored && !knownUID
       ? { status: {}, searchAttributes: await registeredSearchAttributes(scope.temporal) }

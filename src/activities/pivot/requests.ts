@@ -9,7 +9,7 @@ import { isSameMove, moveTaskOf } from '../../rules/pivot/tasks.ts';
 import { refusal } from '../failures.ts';
 import { type Keeping, requireKeepable, requireUndeleted } from '../kept.ts';
 import { SYSTEM_NAMESPACE } from '../namespace.ts';
-import { isOurs, requireOurs } from '../objects.ts';
+import { hasOurCrd, requireOurCrd } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { deleteJournal, findJournal, type Journal, listJournals } from './journal.ts';
 import { clusterText } from './survey.ts';
@@ -37,7 +37,7 @@ export function lockRefusal(scope: Scope, journal: Journal, mover: ObjectRef): s
 /** Throws the refusal that applying the manifest would meet. */
 export async function checkMover(scope: Scope, manifest: PivotManifest): Promise<void> {
   const ref = refOf(manifest);
-  if (manifest.kind === 'ClusterDef') await requireOurs(scope, manifest.kind);
+  if (manifest.kind === 'ClusterDef') await requireOurCrd(scope, manifest.kind);
   const stored = await requireKeepable(scope, ref);
   requireUndeleted(ref, stored);
   if (manifest.kind === 'ClusterDef') return;
@@ -75,7 +75,7 @@ export async function forgetMove(
 
 /** ClusterMoves that ran without their CRD, as their journals have them. */
 export async function unstoredMoves(scope: Scope): Promise<{ object: ClusterMove; workflowId?: string }[]> {
-  if (await isOurs(scope, 'ClusterMove')) return [];
+  if (await hasOurCrd(scope, 'ClusterMove')) return [];
   return (await listJournals(scope.kube)).flatMap(({ manifest, course, driver }) => {
     if (manifest.kind !== 'ClusterMove') return [];
     const unfinished = {

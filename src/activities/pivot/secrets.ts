@@ -5,6 +5,7 @@ import { KubeClient } from '../../kube/client.ts';
 import { configFor } from '../../kube/config.ts';
 import { Connection } from '../../kube/connection.ts';
 import { NAMESPACES, SECRETS } from '../../kube/resources.ts';
+import { decoded } from '../../kube/secret-data.ts';
 import { type Access, accessIn } from '../../rules/pivot/kubeconfig.ts';
 import { refusal } from '../failures.ts';
 import type { Scope } from '../scope.ts';
@@ -20,11 +21,7 @@ export function secretText({ namespace, name }: Place): string {
 
 async function readSecret(kube: KubeClient, place: Place): Promise<Labels | undefined> {
   const secret = await kube.find(SECRETS, place);
-  const entries = Object.entries(secret?.data ?? {});
-  return (
-    secret &&
-    Object.fromEntries(entries.map(([key, value]) => [key, Buffer.from(value, 'base64').toString()]))
-  );
+  return secret && decoded(secret.data);
 }
 
 /** Undefined if there is no such Secret. A `problem` reads on from its name. */

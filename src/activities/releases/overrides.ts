@@ -1,5 +1,5 @@
 // The RolloutBlocks that an Application and its Releases override.
-import { isOurs, resourceOf } from '../objects.ts';
+import { hasOurCrd, resourceOf } from '../objects.ts';
 import type { KubeObject } from '../../api/kubernetes.ts';
 import { OVERRIDE_ANNOTATION } from '../../api/metadata.ts';
 import type { HubWrite } from '../../api/releases/coordination.ts';
@@ -68,7 +68,7 @@ function stale(blocks: Block[], { application, releases }: Family): HubWrite[] {
 export async function tendOverrides(scope: Scope, blocks: Block[], family: Family): Promise<void> {
   const { namespace } = family.application.metadata;
   const isInOrder = stale(blocks, family).length === 0 && blocks.every((block) => isListed(block, family));
-  if (isInOrder || !(await isOurs(scope, 'RolloutBlock'))) return;
+  if (isInOrder || !(await hasOurCrd(scope, 'RolloutBlock'))) return;
   await retryOnConflict(async () => {
     const live = await readBlocks(scope.kube, namespace);
     for (const block of live.filter((each) => !isListed(each, family))) {

@@ -1,5 +1,6 @@
 // Helm repositories: their indexes and their archives.
 import { createHash } from 'node:crypto';
+import { getStreamAsBuffer, MaxBufferError } from 'get-stream';
 import { LRUCache } from 'lru-cache';
 import { parse } from 'yaml';
 import { messageOf } from '../../api/errors.ts';
@@ -43,18 +44,13 @@ async function download(url: string, most: number): Promise<Buffer> {
   try {
     const response = await fetch(url, { signal: AbortSignal.timeout(FETCH_TIMEOUT_MS) });
     if (!response.ok) throw new Error(`HTTP ${response.status}`);
-    const chunks: Uint8Array[] = [];
-    let size = 0;
-    for await (const chunk of (response.body ?? []) as AsyncIterable<Uint8Array>) {
-      if ((size += chunk.length) > most) throw new Error(`it is larger than ${most / MIB} MiB`);
-      chunks.push(chunk);
-    }
-    return Buffer.concat(chunks);
+    return response.body ? await getStreamAsBuffer(response.body, { maxBuffer: most }) : Buffer.of();
   } catch (error) {
-    throw new ChartFault(
-      'ChartFetchFailure',
-      `${url} cannot be fetched: ${messageOf((error as Error).cause ?? error)}.`,
-    );
+    const cause =
+      error instanceof MaxBufferError
+        ? `it is larger than ${most / MIB} MiB`
+        : messageOf((error as Error).cause ?? error);
+    throw new ChartFault('ChartFetchFailure', `${url} cannot be fetched: ${cause}.`);
   }
 }
 

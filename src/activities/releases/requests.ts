@@ -10,7 +10,7 @@ import { clustersOf, nameOf } from '../../rules/releases/lineage.ts';
 import { TARGET_KINDS } from '../../rules/releases/targets.ts';
 import { refusal } from '../failures.ts';
 import { requireKeepable, requireUndeleted } from '../kept.ts';
-import { requireOurs } from '../objects.ts';
+import { requireOurCrd } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { uninstallReleases } from './installing.ts';
 import { APPLICATIONS, readLineage, writeToHub } from './store.ts';
@@ -18,7 +18,7 @@ import { APPLICATIONS, readLineage, writeToHub } from './store.ts';
 /** Throws the refusal that applying the manifest would meet. */
 export async function checkApplication(scope: Scope, manifest: ApplicationManifest): Promise<void> {
   const ref = refOf(manifest);
-  for (const kind of RELEASE_KINDS) await requireOurs(scope, kind);
+  for (const kind of RELEASE_KINDS) await requireOurCrd(scope, kind);
   requireUndeleted(ref, await requireKeepable(scope, ref));
   if (ANNOTATION.checkQuery in (manifest.metadata.annotations ?? {}) && !scope.releases.prometheusUrl)
     throw refusal(`${ANNOTATION.checkQuery} needs a worker with --prometheus-url.`, FAILURE.invalid);

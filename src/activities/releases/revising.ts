@@ -18,7 +18,8 @@ import {
   totalOf,
 } from '../../rules/releases/lineage.ts';
 import { TARGET_KINDS, targetFor } from '../../rules/releases/targets.ts';
-import { emitEvents, resourceOf } from '../objects.ts';
+import { emitEvents } from '../events.ts';
+import { resourceOf } from '../objects.ts';
 import type { Scope } from '../scope.ts';
 import { placementsOf } from './installing.ts';
 import { ChartFault, orFault } from './repository.ts';

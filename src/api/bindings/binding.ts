@@ -28,8 +28,15 @@ export const typeShape = {
     .refine((kind) => !NEVER_SPREAD.includes(kind), 'is a kind that stays in the hub'),
 };
 
+const RESERVED = 'is reserved, and nothing is copied from it';
+
+export const teamMetadata = namespacedMetadata(SPREAD_ANNOTATIONS).refine(
+  ({ namespace }) => !isReserved(namespace),
+  { path: ['namespace'], error: RESERVED },
+);
+
 export const templateNamespace = namespaceName
-  .refine((name) => !isReserved(name), 'is reserved, and nothing is copied from it')
+  .refine((name) => !isReserved(name), RESERVED)
   .or(z.literal(''));
 
 /** Roles may have any name that can be a segment of a path. */
@@ -110,13 +117,9 @@ export const bindingSpecSchema = fields({
 export const bindingSchema = fields({
   apiVersion: z.literal(apiVersionOf('ResourceBinding')),
   kind: z.literal('ResourceBinding'),
-  metadata: namespacedMetadata(SPREAD_ANNOTATIONS),
+  metadata: teamMetadata,
   spec: bindingSpecSchema,
 })
-  .refine(({ metadata }) => !isReserved(metadata.namespace), {
-    path: ['metadata', 'namespace'],
-    error: 'is reserved, and nothing is copied from it',
-  })
   // Or whoever may write a binding could have another team's Secrets copied.
   .refine(
     ({ metadata: { namespace }, spec }) => !namespace || namespace === (spec.resource.namespace || namespace),

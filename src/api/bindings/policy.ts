@@ -2,12 +2,11 @@ import { z } from 'zod';
 import { count, fields, objectName } from '../fields.ts';
 import { apiVersionOf } from '../kinds.ts';
 import type { KubeObject } from '../kubernetes.ts';
-import { clusterMetadata, namespacedMetadata } from '../metadata-schema.ts';
+import { clusterMetadata } from '../metadata-schema.ts';
 import type { Metadata, Named } from '../metadata.ts';
 import { labelSelectorShape } from '../selector.ts';
 import { keptStatusShape, phaseSchema } from '../status-schema.ts';
-import { SPREAD_ANNOTATIONS, templateName, templateNamespace, typeShape } from './binding.ts';
-import { isReserved } from './names.ts';
+import { SPREAD_ANNOTATIONS, teamMetadata, templateName, templateNamespace, typeShape } from './binding.ts';
 
 const affinitySchema = fields({
   clusterNames: z.array(objectName).optional(),
@@ -56,21 +55,16 @@ function withShortName(metadata: z.ZodType<Metadata>): z.ZodType<Metadata> {
 export const policySchema = fields({
   apiVersion: z.literal(apiVersionOf('PropagationPolicy')),
   kind: z.literal('PropagationPolicy'),
-  metadata: withShortName(namespacedMetadata(SPREAD_ANNOTATIONS)),
+  metadata: withShortName(teamMetadata),
   spec: policySpecSchema,
-})
-  .refine(({ metadata }) => !isReserved(metadata.namespace), {
-    path: ['metadata', 'namespace'],
-    error: 'is reserved, and nothing is copied from it',
-  })
-  .refine(
-    ({ metadata: { namespace }, spec }) =>
-      !namespace || spec.resourceSelectors.every((each) => namespace === (each.namespace || namespace)),
-    {
-      path: ['spec', 'resourceSelectors'],
-      error: "may select only in the policy's own namespace. Use a ClusterPropagationPolicy",
-    },
-  );
+}).refine(
+  ({ metadata: { namespace }, spec }) =>
+    !namespace || spec.resourceSelectors.every((each) => namespace === (each.namespace || namespace)),
+  {
+    path: ['spec', 'resourceSelectors'],
+    error: "may select only in the policy's own namespace. Use a ClusterPropagationPolicy",
+  },
+);
 
 export const clusterPolicySchema = fields({
   apiVersion: z.literal(apiVersionOf('ClusterPropagationPolicy')),

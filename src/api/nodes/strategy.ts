@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import type { strategySchema } from './strategy-schema.ts';
 
-export type StrategySpec = z.infer<typeof strategySchema>;
+type StrategySpec = z.infer<typeof strategySchema>;
 export type Window = NonNullable<StrategySpec['windows']>[number];
 export type HookName = 'beforeDrain' | 'afterDrain';
 export type Hook = NonNullable<NonNullable<StrategySpec['hooks']>[HookName]>;

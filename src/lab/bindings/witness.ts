@@ -1,3 +1,4 @@
+import { sum } from '../../rules/numbers.ts';
 import { isServing } from '../fleet.ts';
 import type { LabMember } from '../members.ts';
 
@@ -41,6 +42,6 @@ export class SpreadWitness {
   }
 
   private total(): number {
-    return this.counts().reduce((sum, count) => sum + count, 0);
+    return sum(this.counts());
   }
 }

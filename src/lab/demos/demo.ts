@@ -5,7 +5,7 @@ import type { App } from '../fleet.ts';
 import { CLI, type Lab } from '../lab.ts';
 import type { Witness } from '../witness.ts';
 
-export interface Check {
+interface Check {
   claim: string;
   holds: boolean;
 }

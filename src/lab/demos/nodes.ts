@@ -1,6 +1,7 @@
 import { listNodes } from '../../activities/nodes/node-edits.ts';
 import { PODS } from '../../kube/resources.ts';
 import { DRAIN_COMPLETED_LABEL } from '../../rules/nodes/marks.ts';
+import { sum } from '../../rules/numbers.ts';
 import { addApps, addNodes, type App, isServing, numbered } from '../fleet.ts';
 import type { Lab } from '../lab.ts';
 import { Witness } from '../witness.ts';
@@ -14,7 +15,7 @@ const APPS: App[] = [
   { name: 'api', replicas: 6, budget: { maxUnavailable: 1 } },
   { name: 'queue', replicas: 6 },
 ];
-const POD_COUNT = APPS.reduce((sum, { replicas }) => sum + replicas, 0);
+const POD_COUNT = sum(APPS.map(({ replicas }) => replicas));
 
 /** The fleet that `EXAMPLE` rolls. Returns a description of it. */
 export async function seedExampleFleet(lab: Lab): Promise<string> {

@@ -1,6 +1,6 @@
 // A stand-in for Argo CD with Kanod's plugin. It reads no Git, and renders a cluster from the configuration alone.
+import { canonical } from '../../rules/comparing.ts';
 import { dig, type Foreign, listAt, textAt } from '../../rules/foreign.ts';
-import { canonical } from '../../rules/text.ts';
 import { createCluster } from './blueprint.ts';
 import type { Manager } from './manager.ts';
 

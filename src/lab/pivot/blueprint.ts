@@ -17,7 +17,7 @@ const FINALIZERS: Partial<Record<LabKind, string[]>> = {
   BareMetalHost: ['baremetalhost.metal3.io'],
 };
 
-export interface Blueprint {
+interface Blueprint {
   namespace: string;
   name: string;
   /** Of the cluster itself. */

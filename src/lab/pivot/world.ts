@@ -19,7 +19,7 @@ import { isLiveHost, runMetal3 } from './metal3.ts';
 export const WHAT_STANDS_IN =
   'Both API servers are real. Argo CD, Cluster API, Metal3 and the Kanod operator are stand-ins, which do harm where the real ones would.';
 
-export interface WorldOptions {
+interface WorldOptions {
   api?: Api;
   /** In place of a stand-in's CRD. */
   crdOf?: (kind: LabKind) => object | undefined;

@@ -12,7 +12,7 @@ import { LOOPBACK } from '../../tools/temporal-server.ts';
 import { example } from '../demos/demo.ts';
 import type { Lab } from '../lab.ts';
 
-export const CHART = 'web';
+const CHART = 'web';
 
 /** A Helm repository on loopback, with versions of `examples/release/chart`. */
 export class ChartRepository {

@@ -6,10 +6,10 @@ import { ANNOTATION, LABEL } from '../../api/bindings/names.ts';
 import type { Work } from '../../api/bindings/work.ts';
 import { apiVersionOf } from '../../api/kinds.ts';
 import { FIELD_MANAGER, type KubeObject, type ObjectMeta } from '../../api/kubernetes.ts';
-import { MANAGED_BY } from '../../api/metadata.ts';
+import { isManagedByUs } from '../../api/metadata.ts';
+import { canonical } from '../comparing.ts';
 import { type Foreign, kindOf, listAt, numberAt, textAt } from '../foreign.ts';
 import { patched } from '../patches.ts';
-import { canonical } from '../text.ts';
 import { executionSpace, marksOf, workName } from './naming.ts';
 import { type Portable, recordable } from './portable.ts';
 
@@ -118,8 +118,7 @@ export function isOurs(copy: Foreign, subject: Subject, work: Work | undefined):
   return (
     isLabelled(copy, subject) ||
     work?.status?.fingerprint?.startsWith(`${uid}/`) === true ||
-    (kindOf(copy) === 'Namespace' &&
-      Object.entries(MANAGED_BY).every(([key, value]) => labels[key] === value))
+    (kindOf(copy) === 'Namespace' && isManagedByUs(labels))
   );
 }
 

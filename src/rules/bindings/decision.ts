@@ -44,7 +44,7 @@ export interface Ground {
 }
 
 /** The statuses that are to be written, which tell only of what was seen. */
-export interface Reports {
+interface Reports {
   works: { work: Work; patch: object }[];
   template?: object;
 }
@@ -102,7 +102,7 @@ function workReports(sites: Site[], subject: Subject, { orders, removals }: Move
   });
 }
 
-export interface Verdict {
+interface Verdict {
   decision: Omit<Decision, keyof Announcing>;
   reports: Reports;
   notices: Notice[];

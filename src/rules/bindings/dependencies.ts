@@ -4,8 +4,8 @@ import type { Need } from '../../api/bindings/coordination.ts';
 import type { ObjectRef } from '../../api/kinds.ts';
 import type { RawPod } from '../../api/kubernetes.ts';
 import { isMapping } from '../../api/mapping.ts';
+import { byName } from '../comparing.ts';
 import { dig, kindOf, listAt, textAt } from '../foreign.ts';
-import { byName } from '../text.ts';
 import { templateKey, templateOf } from './naming.ts';
 import type { Portable } from './portable.ts';
 
@@ -113,7 +113,7 @@ export function withNeed(
   );
 }
 
-export interface Needing {
+interface Needing {
   dependant: ObjectRef;
   /** What its template refers to, of what the hub has. */
   resources: TemplateRef[];

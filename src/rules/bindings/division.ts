@@ -1,5 +1,6 @@
 // How replicas are divided among clusters.
 import fnv1a from '@sindresorhus/fnv1a';
+import { sum } from '../numbers.ts';
 
 export interface Amount {
   name: string;
@@ -7,7 +8,7 @@ export interface Amount {
 }
 
 export function total(amounts: { replicas?: number }[]): number {
-  return amounts.reduce((sum, { replicas = 0 }) => sum + replicas, 0);
+  return sum(amounts.map(({ replicas = 0 }) => replicas));
 }
 
 export function amountIn(amounts: { name: string; replicas?: number }[], name: string): number {
@@ -47,7 +48,7 @@ function fewest(count: number, amounts: Amount[]): Amount[] {
   return amounts.filter((_, index) => total(amounts.slice(0, index)) < count);
 }
 
-export interface Dividing {
+interface Dividing {
   count: number;
   /** What the clusters have, of those that may keep it. */
   held: Amount[];

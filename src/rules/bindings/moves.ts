@@ -1,8 +1,10 @@
 // The next safe change in each cluster: receivers grow before givers shrink, and a revision goes wave by wave.
 import type { Order, Removal, Share, Subject } from '../../api/bindings/coordination.ts';
 import type { Wait } from '../../api/status.ts';
-import { numberAt, shortfalls } from '../foreign.ts';
-import { canonical, some } from '../text.ts';
+import { canonical, shortfalls } from '../comparing.ts';
+import { numberAt } from '../foreign.ts';
+import { sum } from '../numbers.ts';
+import { some } from '../text.ts';
 import { wavesOf } from '../waves.ts';
 import { isJob, manifestOf, replicasOf, type Template, workFor } from './copies.ts';
 import { amountIn, split } from './division.ts';
@@ -30,8 +32,6 @@ export interface Moves {
 
 const namesOf = (sites: Site[]): string => some(sites.map(({ name }) => name));
 
-const sum = (sites: Site[], of: (site: Site) => number): number =>
-  sites.reduce((all, site) => all + of(site), 0);
 const isShort = ({ wanted, available }: Site): boolean => available < wanted;
 const spareIn = ({ wanted, available }: Site): number => Math.max(0, available - wanted);
 
@@ -42,9 +42,9 @@ const spareIn = ({ wanted, available }: Site): number => Math.max(0, available -
 function keptBy(sites: Site[]): Map<string, number> {
   const givers = sites.filter(({ reach, held, wanted }) => reach === 'Reached' && held > wanted);
   const wantedIn = (isGiver: boolean): number =>
-    sum(sites, (site) => (isShort(site) && site.held > site.wanted === isGiver ? site.wanted : 0));
+    sum(sites.map((site) => (isShort(site) && site.held > site.wanted === isGiver ? site.wanted : 0)));
   // A giver can be short itself. That holds only what does serve, or a broken workload could never be scaled down.
-  const serving = sum(givers, (site) => (site.isObserved ? spareIn(site) : site.held - site.wanted));
+  const serving = sum(givers.map((site) => (site.isObserved ? spareIn(site) : site.held - site.wanted)));
   let missing = wantedIn(false) + Math.min(wantedIn(true), serving);
   return new Map(
     givers
@@ -92,7 +92,7 @@ function completionsOf(site: Site, { sites, template, subject }: Situation): num
   if (all === undefined || fixedIn(site) !== undefined) return fixedIn(site);
   const open = sites.filter((each) => each.isWanted && fixedIn(each) === undefined);
   const isIdle = open.every(({ wanted }) => wanted === 0);
-  const left = all - sum(sites, (each) => (each.isWanted ? (fixedIn(each) ?? 0) : 0));
+  const left = all - sum(sites.map((each) => (each.isWanted ? (fixedIn(each) ?? 0) : 0)));
   const weights = open.map(({ name, wanted }) => ({ name, replicas: isIdle ? 1 : wanted }));
   return amountIn(split(Math.max(0, left), weights, templateKey(subject.resource)), site.name);
 }

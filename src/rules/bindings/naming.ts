@@ -6,7 +6,7 @@ import { ANNOTATION, LABEL, POLICY_LABELS } from '../../api/bindings/names.ts';
 import type { Work } from '../../api/bindings/work.ts';
 import { type ObjectRef, refOf, refText } from '../../api/kinds.ts';
 import type { KubeObject, Labels } from '../../api/kubernetes.ts';
-import { MANAGED_BY, NAME_ALPHABET } from '../../api/metadata.ts';
+import { isManagedByUs, NAME_ALPHABET } from '../../api/metadata.ts';
 import { addressText, keyOf, kindOf } from '../foreign.ts';
 
 const SPACE_PREFIX = 'karmada-es-';
@@ -95,11 +95,11 @@ export function policyOf({ metadata: { namespace, labels = {} } }: KubeObject): 
  * One that Karmada made is owned by its template.
  */
 export function isDerived({
-  metadata: { labels = {}, ownerReferences = [] },
+  metadata: { labels, ownerReferences = [] },
   spec: { resource },
 }: Pick<StoredBinding, 'metadata' | 'spec'>): boolean {
   return (
-    Object.entries(MANAGED_BY).every(([key, value]) => labels[key] === value) ||
+    isManagedByUs(labels) ||
     ownerReferences.some(({ kind, name }) => kind === resource.kind && name === resource.name)
   );
 }

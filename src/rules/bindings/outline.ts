@@ -1,7 +1,7 @@
 import type { Binding } from '../../api/bindings/binding.ts';
 import type { Policy } from '../../api/bindings/policy.ts';
+import { clusterRows } from '../cluster-rows.ts';
 import type { Outline } from '../outline.ts';
-import { clusterRows } from '../releases/outline.ts';
 import { counted } from '../text.ts';
 
 export function bindingOutline({ status: { clusters = [] } }: Binding): Outline {

@@ -3,6 +3,7 @@ import type { BindingStatus } from '../../api/bindings/binding.ts';
 import type { Facts } from '../../api/bindings/coordination.ts';
 import type { Notice, Wait } from '../../api/status.ts';
 import { notice } from '../events.ts';
+import { hasCondition } from '../foreign.ts';
 import { allowance } from '../plan-findings.ts';
 import type { ConditionChange } from '../status.ts';
 import { counted, some } from '../text.ts';
@@ -185,7 +186,7 @@ export function reportOf(
       !unscheduled &&
       !isLeftOver &&
       moves.orders.length === 0 &&
-      (wanted.length === 0 || conditions[2]?.status === 'True'),
+      (wanted.length === 0 || hasCondition({ status: { conditions } }, 'Healthy')),
     isPolled:
       faulty.length > 0 || sites.some(({ reach, lacking }) => reach === 'Unread' || lacking.length > 0),
     waits: [...sites.flatMap((site) => waitIn(site, situation)), ...moves.waits],

@@ -1,6 +1,7 @@
 // The status that a template in the hub is given, from those of its copies.
 import { FIELD_MANAGER } from '../../api/kubernetes.ts';
 import { dig, type Foreign, kindOf, listAt, numberAt, textAt } from '../foreign.ts';
+import { sum } from '../numbers.ts';
 import { mergePatch } from '../patches.ts';
 import { isJob, type Template } from './copies.ts';
 import type { Site } from './sites.ts';
@@ -24,8 +25,8 @@ type Status = Record<string, unknown>;
 /** A zero that the API server leaves out is not written, or it would be written for ever. */
 function sums(fields: string[], sites: Site[], before: unknown): Status {
   const entries = fields.map((field) => {
-    const sum = sites.reduce((all, { status }) => all + (numberAt(status, field) ?? 0), 0);
-    return [field, sum > 0 || numberAt(before, field) !== undefined ? sum : undefined];
+    const total = sum(sites.map(({ status }) => numberAt(status, field) ?? 0));
+    return [field, total > 0 || numberAt(before, field) !== undefined ? total : undefined];
   });
   return Object.fromEntries(entries) as Status;
 }

@@ -42,6 +42,17 @@ export function toWatchedBinding(kind: BindingKind, object: StoredObject): Watch
   };
 }
 
+const [BURST, NEW_FOR_MS] = [10, 60_000];
+
+/** In a burst of new bindings, each gets its first turn before any gets a second. An older one, or a deletion, never waits. */
+export function mustYield(watched: WatchedBinding, unclaimed: WatchedBinding[], now: number): boolean {
+  const isNew = ({ binding: { metadata } }: WatchedBinding): boolean =>
+    !metadata.deletionTimestamp && now - Date.parse(metadata.creationTimestamp ?? '') < NEW_FOR_MS;
+  return (
+    watched.driver !== undefined && watched.isBusy && isNew(watched) && unclaimed.filter(isNew).length > BURST
+  );
+}
+
 export function toWatchedPolicy(kind: PolicyKind, object: StoredObject): WatchedPolicy {
   const [top, policy] = [toWatchedTop(kind, object), { ...object, kind } as StoredPolicy];
   const isValid = 'manifest' in desiredBy(object);

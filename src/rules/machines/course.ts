@@ -3,16 +3,17 @@ import type { KubeObject } from '../../api/kubernetes.ts';
 import type { Write } from '../../api/machines/coordination.ts';
 import { ANNOTATION } from '../../api/machines/names.ts';
 import type { DeploymentSpec } from '../../api/machines/pools.ts';
+import { sum } from '../numbers.ts';
 import { mergePatch } from '../patches.ts';
 import { countOf, type Group, sizeOf } from './groups.ts';
 import type { Sized } from './headcount.ts';
 import type { Limits } from './limits.ts';
 import { patching } from './ownership.ts';
 import { byRevision } from './revisions.ts';
-import { recreated, resized, rolled, type Sets, type Sizes, sizesOf, sum, untilProven } from './sizing.ts';
+import { recreated, resized, rolled, type Sets, type Sizes, sizesOf, untilProven } from './sizing.ts';
 
 /** From the most to the least that may happen. Repair goes on in each. */
-export type Pace = 'roll' | 'resize' | 'repair';
+type Pace = 'roll' | 'resize' | 'repair';
 
 export interface Course {
   limits: Limits;

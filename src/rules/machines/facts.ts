@@ -3,17 +3,17 @@ import type { Write } from '../../api/machines/coordination.ts';
 import type { MachineSummary, SetStatus } from '../../api/machines/pools.ts';
 import type { Wait } from '../../api/status.ts';
 import { matches } from '../../api/labels.ts';
+import { sum } from '../numbers.ts';
 import { mergePatch } from '../patches.ts';
 import { type ConditionChange, listed, withoutCondition, withCondition } from '../status.ts';
 import { activeIn, type Group, type Member } from './groups.ts';
 import type { Sized } from './headcount.ts';
 import { isDeleting, phaseOf, phaseSince } from './machine.ts';
 import { failedSummaries } from './outlook.ts';
-import { sum } from './sizing.ts';
 
 export const MOST_FAILED = 20;
 
-export interface Counts {
+interface Counts {
   replicas: number;
   updatedReplicas: number;
   readyReplicas: number;
@@ -33,7 +33,7 @@ export interface CreationFailure {
 }
 
 /** How the creation of the current set's machines is going. */
-export interface Creations {
+interface Creations {
   lastJoinAt: number;
   /** Those that have just been declared Failed. */
   timedOut: CreationFailure[];

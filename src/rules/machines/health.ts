@@ -3,8 +3,8 @@ import { milliseconds } from '../../api/duration.ts';
 import type { Write } from '../../api/machines/coordination.ts';
 import type { StoredMachine } from '../../api/machines/machine.ts';
 import { LABEL } from '../../api/machines/names.ts';
+import { canonical } from '../comparing.ts';
 import type { Node } from '../nodes/node.ts';
-import { canonical } from '../text.ts';
 import {
   entering,
   hasFailed,

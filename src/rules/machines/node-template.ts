@@ -3,8 +3,8 @@ import { z } from 'zod';
 import type { Labels, Taint } from '../../api/kubernetes.ts';
 import type { StoredMachine } from '../../api/machines/machine.ts';
 import { ANNOTATION, LABEL, OUTDATED_TAINT } from '../../api/machines/names.ts';
+import { canonical } from '../comparing.ts';
 import { type Node, SCALE_DOWN_DISABLED } from '../nodes/node.ts';
-import { canonical } from '../text.ts';
 import { mergePatch } from '../patches.ts';
 
 interface RolloutMarks {

@@ -6,7 +6,7 @@ import type { CreationFailure, Facts } from './facts.ts';
 const FAILURES_IN_A_ROW = 3;
 
 /** `old` is better when lower. */
-export interface Standing {
+interface Standing {
   updated: number;
   ready: number;
   available: number;

@@ -1,8 +1,10 @@
 import { refOf, refText } from '../../api/kinds.ts';
 import { ANNOTATION } from '../../api/machines/names.ts';
 import type { Wait, WaitReason } from '../../api/status.ts';
+import { byName } from '../comparing.ts';
+import { sum } from '../numbers.ts';
 import { mostPressing } from '../status.ts';
-import { byName, counted } from '../text.ts';
+import { counted } from '../text.ts';
 import { countsOf, creationsOf, type Facts, frozenCondition, MOST_FAILED, type Revision } from './facts.ts';
 import { countOf, type Group, type Member } from './groups.ts';
 import type { Sized } from './headcount.ts';
@@ -10,7 +12,6 @@ import type { Intent, PoolView } from './intent.ts';
 import { hasFailed, isDeleting } from './machine.ts';
 import { failedSummaries, phaseWaits, stepOf, waitsOf } from './outlook.ts';
 import { nextRevision, previousOf, revisionOf } from './revisions.ts';
-import { sum } from './sizing.ts';
 import { classOf, templateHash } from './templates.ts';
 
 const MOST_WAITS = 20;

@@ -1,4 +1,5 @@
 // How large each set of a pool should be next. Old sets are listed oldest first.
+import { sum } from '../numbers.ts';
 import type { Limits } from './limits.ts';
 
 export interface SetCount {
@@ -21,10 +22,6 @@ export interface Sets {
 export interface Sizes {
   old: number[];
   current?: number;
-}
-
-export function sum(numbers: number[]): number {
-  return numbers.reduce((total, each) => total + each, 0);
 }
 
 export function sizesOf({ old, current }: Sets): Sizes {

@@ -5,8 +5,8 @@ import type { MachineSpec, StoredMachine } from '../../api/machines/machine.ts';
 import { ANNOTATION, FINALIZER, LABEL, MACHINE_API } from '../../api/machines/names.ts';
 import type { StoredSet, Template } from '../../api/machines/pools.ts';
 import { nameSuffix } from '../../api/metadata.ts';
+import { canonical } from '../comparing.ts';
 import { mergePatch } from '../patches.ts';
-import { canonical } from '../text.ts';
 
 export function withoutHash(labels: Labels | undefined): Labels {
   return Object.fromEntries(Object.entries(labels ?? {}).filter(([key]) => key !== LABEL.hash));

@@ -16,7 +16,7 @@ export const RENEWAL_MS = 60_000;
 const FOREIGN_CLAIM_LIFETIME_MS = 3 * RENEWAL_MS;
 
 /** A rollout's place in the queue. */
-export interface Claim {
+interface Claim {
   priority: number;
   controlPlane: boolean;
   arrival: number;
@@ -69,7 +69,7 @@ export function installationOf(node: NodeEntry | DrainEntry): string {
   return 'machine' in node ? node.installation.id : node.installation;
 }
 
-export type Candidate = SelectedNode & { workflowId: string; zone?: Zone };
+type Candidate = SelectedNode & { workflowId: string; zone?: Zone };
 
 /** All that a rollout wants of the gate. A node that it held and leaves out of `holds` is released. */
 export interface GateRequest {

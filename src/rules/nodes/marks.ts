@@ -1,7 +1,7 @@
 // Every change that a rollout makes to a Node. Each patch changes the node and our record of the
 // change together, and only if the node is still as it was read.
 import { timestampOf } from '../../api/status.ts';
-import { canonical } from '../text.ts';
+import { canonical } from '../comparing.ts';
 import { type Marks, MARKS_ANNOTATION, type Node, SCALE_DOWN_DISABLED } from './node.ts';
 
 export const UPCOMING_TAINT = { key: 'theseus.dev/upcoming', effect: 'PreferNoSchedule' } as const;

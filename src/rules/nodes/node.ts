@@ -8,6 +8,7 @@ import {
 import type { NodeCondition } from '../../api/machines/machine.ts';
 import { isMapping } from '../../api/mapping.ts';
 import type { NodeRef } from '../../api/nodes/coordination.ts';
+import { hasCondition } from '../foreign.ts';
 
 export const MARKS_ANNOTATION = 'theseus.dev/marks';
 /** On a new node: the UID of the node whose replacement it was counted as. */
@@ -100,7 +101,7 @@ export function toNode({ metadata, spec = {}, status = {} }: RawNode): Node {
       message,
       lastTransitionTime: lastTransitionTime ?? undefined,
     })),
-    ready: (status.conditions ?? []).some(({ type, status }) => type === 'Ready' && status === 'True'),
+    ready: hasCondition({ status }, 'Ready'),
     deleting: metadata.deletionTimestamp !== undefined,
     unschedulable: spec.unschedulable === true,
     cordonedByOther: cordoners.some((manager) => manager !== FIELD_MANAGER),

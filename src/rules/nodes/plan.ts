@@ -4,8 +4,9 @@ import { type DrivenManifest, strategyOf } from '../../api/nodes/driven.ts';
 import type { HookName, Strategy } from '../../api/nodes/strategy.ts';
 import { emptyPlan, type Plan, type PlannedNode, POD_ACTIONS } from '../../api/plan.ts';
 import { type Block, blockWaits } from '../blocks.ts';
+import { byName } from '../comparing.ts';
 import { allowance, countBy, findingsOf, type Sighting, tidy } from '../plan-findings.ts';
-import { byName, counted } from '../text.ts';
+import { counted } from '../text.ts';
 import type { Budget } from './budget.ts';
 import type { Gate } from './gate.ts';
 import {

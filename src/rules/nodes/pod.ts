@@ -1,4 +1,5 @@
 import type { Labels, NodeSelectorTerm, RawPod } from '../../api/kubernetes.ts';
+import { hasCondition } from '../foreign.ts';
 import { managersOf } from './node.ts';
 
 /** On a hook's Job and its pods: the UID of the node that it is for. */
@@ -97,7 +98,7 @@ export function toPod(raw: RawPod): Pod {
     nodeName: spec?.nodeName,
     labels,
     phase: status.phase ?? 'Pending',
-    ready: (status.conditions ?? []).some(({ type, status }) => type === 'Ready' && status === 'True'),
+    ready: hasCondition({ status }, 'Ready'),
     terminating: metadata.deletionTimestamp !== undefined,
     mirror: 'kubernetes.io/config.mirror' in annotations,
     doNotDisrupt: (annotations['karpenter.sh/do-not-disrupt'] ?? 'false') !== 'false',

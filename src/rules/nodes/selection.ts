@@ -4,7 +4,8 @@ import { type DrivenManifest, rolloutSpecOf } from '../../api/nodes/driven.ts';
 import type { RolloutSpec } from '../../api/nodes/rollout.ts';
 import type { Strategy } from '../../api/nodes/strategy.ts';
 import { matches } from '../../api/labels.ts';
-import { byName, canonical, some } from '../text.ts';
+import { byName, canonical } from '../comparing.ts';
+import { some } from '../text.ts';
 import type { Node } from './node.ts';
 
 function priorityOf(spec: RolloutSpec, node: Node): number | undefined {

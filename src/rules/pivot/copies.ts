@@ -2,13 +2,13 @@
 import type { ObjectMeta } from '../../api/kubernetes.ts';
 import { isMapping } from '../../api/mapping.ts';
 import { ANNOTATION, KIND } from '../../api/pivot/names.ts';
+import { canonical, shortfalls } from '../comparing.ts';
 import { bodyOf } from '../objects.ts';
 import { patched } from '../patches.ts';
-import { canonical } from '../text.ts';
 import { isExclusive, keepsStatus, type Kinds } from './kinds.ts';
 import { hasMark, pausing, statusAnnotationOf, unmarking } from './marks.ts';
 import type { Entry } from './move-plan.ts';
-import { dig, type Foreign, listAt, shortfalls, textAt } from '../foreign.ts';
+import { dig, type Foreign, listAt, textAt } from '../foreign.ts';
 
 export interface Copying {
   id: string;

@@ -1,8 +1,8 @@
 // From a selection to the order of a move, and to what stands in its way in the source.
 import { type Census, type Group, type Part, PARTS } from '../../api/pivot/coordination.ts';
 import { CAPI, KIND, MOST_MOVED } from '../../api/pivot/names.ts';
+import { byName } from '../comparing.ts';
 import { countBy, type Sighting } from '../plan-findings.ts';
-import { byName } from '../text.ts';
 import type { Graph } from './graph.ts';
 import { isExclusive, REBUILT_KINDS } from './kinds.ts';
 import {

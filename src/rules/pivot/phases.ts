@@ -2,8 +2,10 @@
 import type { ClusterDefStatus } from '../../api/pivot/cluster-def.ts';
 import type { ClusterPhase } from '../../api/pivot/names.ts';
 import type { Wait } from '../../api/status.ts';
-import { byName, counted } from '../text.ts';
-import { dig, type Foreign, listAt, objectText, shortfalls, textAt } from '../foreign.ts';
+import { byName, shortfalls } from '../comparing.ts';
+import { sum } from '../numbers.ts';
+import { counted } from '../text.ts';
+import { dig, type Foreign, listAt, objectText, textAt } from '../foreign.ts';
 import { isControlPlaneServing } from './readiness.ts';
 
 const ERRORS = ['SyncError', 'ComparisonError', 'InvalidSpecError'];
@@ -51,10 +53,7 @@ function failureOf(application: Foreign): string | undefined {
 }
 
 function machineWaits({ name, controlPlane, deployments, machines }: ClusterSight): Wait[] {
-  const desired = [controlPlane, ...deployments].reduce(
-    (sum, each) => sum + Number(dig(each, 'spec.replicas') ?? 0),
-    0,
-  );
+  const desired = sum([controlPlane, ...deployments].map((each) => Number(dig(each, 'spec.replicas') ?? 0)));
   const waits = machines.flatMap((machine): Wait[] => {
     const phase = textAt(machine, 'status.phase') ?? 'without a phase';
     return phase === 'Running'

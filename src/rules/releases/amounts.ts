@@ -1,4 +1,6 @@
 // Shipper's arithmetic. Its order of operations is kept, since floating point makes that matter.
+import { sum } from '../numbers.ts';
+
 export function replicasAt(total: number, percent: number): number {
   return Math.ceil((total * percent) / 100);
 }
@@ -13,7 +15,7 @@ export interface Share {
 }
 
 function sumOf(shares: Share[], field: keyof Share): number {
-  return shares.reduce((sum, share) => sum + share[field], 0);
+  return sum(shares.map((share) => share[field]));
 }
 
 /** How many of a Release's pods get traffic, among `all` the application's in that cluster. */

@@ -3,7 +3,8 @@ import xxhash from 'xxhash-wasm';
 import type { StoredMember } from '../../api/members.ts';
 import type { Environment } from '../../api/releases/application.ts';
 import type { Fault } from '../../api/releases/coordination.ts';
-import { byCodeUnit, counted } from '../text.ts';
+import { byCodeUnit } from '../comparing.ts';
+import { counted } from '../text.ts';
 
 const hasher = await xxhash();
 

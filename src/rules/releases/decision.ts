@@ -3,9 +3,9 @@ import type { StoredApplication, Step } from '../../api/releases/application.ts'
 import type { Decision, Facts, Fault, HubWrite, Memory, Placement } from '../../api/releases/coordination.ts';
 import { RELEASE_FINALIZER } from '../../api/releases/names.ts';
 import { MOST_LISTED, type Wait } from '../../api/status.ts';
+import { canonical } from '../comparing.ts';
 import { releasePatch } from '../machines/ownership.ts';
 import { mergePatch } from '../patches.ts';
-import { canonical } from '../text.ts';
 import { type Ground, groundOf, type MemberReading, type Order, type Party } from './ground.ts';
 import {
   brokenHistoryOf,

@@ -3,15 +3,15 @@ import type { V1EndpointSlice, V1Service } from '@kubernetes/client-node';
 import type { KubeObject, Labels, RawPod, Stored } from '../../api/kubernetes.ts';
 import type { Step } from '../../api/releases/application.ts';
 import { LABEL } from '../../api/releases/names.ts';
+import { byName } from '../comparing.ts';
 import type { Deployment } from '../pivot/deployments.ts';
 import { hasCondition } from '../foreign.ts';
-import { byName } from '../text.ts';
 import { percentAt, replicasAt, servingPods, type Share } from './amounts.ts';
 import { ENABLED } from './chart.ts';
 import { chosenBy, clustersOf, type Held, type Lineage, nameOf, totalOf } from './lineage.ts';
 
 /** The objects with the application's label. */
-export interface MemberObjects {
+interface MemberObjects {
   anchors: KubeObject[];
   deployments: Deployment[];
   pods: RawPod[];

@@ -2,7 +2,7 @@
 import fnv1a from '@sindresorhus/fnv1a';
 import { isMapping } from '../../api/mapping.ts';
 import type { Environment } from '../../api/releases/application.ts';
-import { byCodeUnit } from '../text.ts';
+import { byCodeUnit } from '../comparing.ts';
 
 /** A map as Go writes it. An object of JavaScript's would put the keys that are numbers first. */
 function sortedJson(value: unknown): string {

@@ -1,23 +1,9 @@
 import type { Work } from '../../api/bindings/work.ts';
 import type { Application } from '../../api/releases/application.ts';
 import type { OwnedObject } from '../../api/releases/owned.ts';
+import { clusterRows } from '../cluster-rows.ts';
+import { hasCondition } from '../foreign.ts';
 import type { Outline } from '../outline.ts';
-
-const MOST_ROWS = 20;
-
-/** For a kind that has a line for each member cluster. */
-export function clusterRows(
-  clusters: { name: string; state: string }[],
-  heading: string,
-): Omit<Outline, 'progress'> {
-  const rows = clusters.slice(0, MOST_ROWS).map(({ name, state }) => [name, state]);
-  return {
-    working: [],
-    failed: [],
-    lines: rows.map((row) => row.join(': ')),
-    table: () => [['Cluster', heading], ...rows],
-  };
-}
 
 export function applicationOutline({ status: { release, clusters = [] } }: Application): Outline {
   const verb = release?.achievedStep === release?.targetStep ? 'at' : 'going to';
@@ -40,8 +26,7 @@ export function applicationControls({ status }: Application, isPaused: boolean):
 /** Its phase, its progress and what it is waiting for, as `get` lists them. */
 export function ownedRow(object: OwnedObject | Work): string[] {
   const conditions = object.status?.conditions ?? [];
-  const isTrue = (type: string): boolean =>
-    conditions.some((each) => each.type === type && each.status === 'True');
+  const isTrue = (type: string): boolean => hasCondition(object, type);
   const fault = conditions.find(({ status, reason }) => status === 'False' && reason);
   const waiting = fault ? `${fault.reason}: ${fault.message}` : '';
   if (object.kind === 'Work')

@@ -15,7 +15,7 @@ import {
 } from './ground.ts';
 
 /** Each includes those before it. While it is `held`, the targets are only enforced. */
-export const STAGES = ['held', 'grow', 'enable', 'disable', 'shrink'] as const;
+const STAGES = ['held', 'grow', 'enable', 'disable', 'shrink'] as const;
 export type Stage = (typeof STAGES)[number];
 export type Lead = 'contender' | 'incumbent';
 

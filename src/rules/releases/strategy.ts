@@ -2,6 +2,7 @@
 import type { Labels } from '../../api/kubernetes.ts';
 import type { Installing, Memory, Wave } from '../../api/releases/coordination.ts';
 import { ANNOTATION, LABEL } from '../../api/releases/names.ts';
+import { sum } from '../numbers.ts';
 import { wavesOf } from '../waves.ts';
 import type { Ground, Party } from './ground.ts';
 import { generationOf, type Held, type Lineage } from './lineage.ts';
@@ -67,8 +68,7 @@ export function isWholeIn(ground: Ground, { contender, lineage, grounds }: Situa
 function hasMoreThanItsStep(ground: Ground): boolean {
   const contender = partyIn(ground, 'contender');
   const shareBy = (which: 'order' | 'goal'): number =>
-    (contender?.[which].weight ?? 0) /
-    (mainOf(ground).reduce((sum, party) => sum + party[which].weight, 0) || 1);
+    (contender?.[which].weight ?? 0) / (sum(mainOf(ground).map((party) => party[which].weight)) || 1);
   return (
     contender !== undefined &&
     (contender.order.percent > contender.goal.percent || shareBy('order') > shareBy('goal'))

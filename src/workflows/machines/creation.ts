@@ -2,13 +2,14 @@ import { condition } from '@temporalio/workflow';
 import type { CreationError } from '../../activities/machines/creation.ts';
 import type { MachineTask } from '../../api/machines/coordination.ts';
 import { phaseOf, timeoutOf } from '../../rules/machines/machine.ts';
+import { backoffMs } from '../../rules/numbers.ts';
 import { within } from '../deadline.ts';
 import type { MachineRun } from './machine-run.ts';
 
 /** From 5 s, doubling up to Gardener's delay for that kind of error. */
-function backoffMs({ code, count }: CreationError): number {
+function retryAfterMs({ code, count }: CreationError): number {
   const longest = code === 'ResourceExhausted' ? 600_000 : code === 'Unavailable' ? 60_000 : 180_000;
-  return Math.min(longest, 5000 * 2 ** (count - 1));
+  return backoffMs(count - 1, 5000, longest);
 }
 
 async function provision(run: MachineRun, task: MachineTask): Promise<void> {
@@ -19,7 +20,7 @@ async function provision(run: MachineRun, task: MachineTask): Promise<void> {
     );
     last = retry;
     if (!error) return;
-    await condition(() => run.retry !== retry, backoffMs(error), {
+    await condition(() => run.retry !== retry, retryAfterMs(error), {
       summary: `Try again after ${error.code}`,
     });
   }

@@ -8,6 +8,7 @@ import { ANNOTATION } from '../../api/machines/names.ts';
 import type { DeploymentSpec, PoolStatus } from '../../api/machines/pools.ts';
 import { SIGNAL } from '../../api/messages.ts';
 import type { NamedReason, Notice, Wait } from '../../api/status.ts';
+import { canonical } from '../../rules/comparing.ts';
 import type { Facts, Revision } from '../../rules/machines/facts.ts';
 import { MOST_WRITES } from '../../rules/machines/headcount.ts';
 import { neverForces } from '../../rules/machines/machine.ts';
@@ -22,7 +23,6 @@ import {
   reasonToRollBack,
 } from '../../rules/machines/progress.ts';
 import type { ConditionChange } from '../../rules/status.ts';
-import { canonical } from '../../rules/text.ts';
 import { attempt, onInternalSignal } from '../calls.ts';
 import type { Charge, Keeper, KeeperState } from '../keeper.ts';
 import { Crew } from './crew.ts';
@@ -35,7 +35,7 @@ const RECENT_MS = 5000;
 /** Secrets are not watched, and nothing tells us that a refused write would now be taken. */
 const RETRY_MS = 10_000;
 
-export interface PoolKeeperState extends KeeperState, SweeperState {
+interface PoolKeeperState extends KeeperState, SweeperState {
   pool: PoolState;
   facts?: Facts;
   progress?: Progress;

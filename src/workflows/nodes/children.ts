@@ -1,3 +1,4 @@
+import fnv1a from '@sindresorhus/fnv1a';
 import { condition, getExternalWorkflowHandle, sleep, startChild } from '@temporalio/workflow';
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
 import type { Opened } from '../../activities/nodes/opening.ts';
@@ -12,9 +13,12 @@ import { type Child, isHalted, type RolloutState } from './rollout-state.ts';
 
 const CANCEL = 'cancel';
 
+const hashOf = (message: string): string => fnv1a(message, { size: 64 }).toString(36);
+
 /** Each report lengthens the rollout's history, so the more nodes are in progress, the less often each sends one. */
-function routineAfterMs(limit: number): number {
-  return Math.min(15_000, Math.max(1000, 200 * limit));
+function routineAfterMs({ manifest, tally: { selectedCount } }: RolloutState): number {
+  const atOnce = Math.min(selectedCount, limitOf(strategyOf(manifest), selectedCount));
+  return Math.min(10_000, Math.max(1000, 200 * atOnce));
 }
 
 /**
@@ -29,14 +33,16 @@ export class Children {
     private readonly state: RolloutState,
     private readonly wake: () => void,
   ) {
-    for (const child of state.children) this.told.set(child, child.hasHeard ?? '');
+    const directive = JSON.stringify(this.directive());
+    const current = hashOf(directive);
+    for (const child of state.children) this.told.set(child, child.hasHeard === current ? directive : '');
     onInternalSignal<Report>(SIGNAL.report, 'nodeUID', (report) => this.hear(report));
     // Apart from the main loop, so that a pause gets through while that waits for the API server.
     inBackground(() => this.keepInformed());
   }
 
   async start(child: Child, { newest, searchAttributes }: Opened): Promise<void> {
-    const { driver, manifest, tally, publishesChildren: publishes } = this.state;
+    const { driver, publishesChildren: publishes } = this.state;
     const { node, workflowId } = child;
     this.state.children.push(child);
     for (;;) {
@@ -47,7 +53,7 @@ export class Children {
         newest,
         searchAttributes,
         publishes,
-        routineAfterMs: routineAfterMs(limitOf(strategyOf(manifest), tally.selectedCount)),
+        routineAfterMs: routineAfterMs(this.state),
       };
       this.state.mayHaveSurged ||= assignment.directive.strategy.surgeWorkloads;
       try {
@@ -57,7 +63,9 @@ export class Children {
           parentClosePolicy: 'ABANDON',
           staticSummary: `Replace ${node.name}`,
         });
-        this.told.set(child, (child.hasHeard = JSON.stringify(assignment.directive)));
+        const message = JSON.stringify(assignment.directive);
+        this.told.set(child, message);
+        child.hasHeard = hashOf(message);
         handle.result().catch(() => this.presumeEnded(child, TERMINATED));
         return;
       } catch (error) {
@@ -133,7 +141,7 @@ export class Children {
         await unlessEnded(
           message === CANCEL ? handle.cancel() : handle.signal(SIGNAL.directive, JSON.parse(message)),
         );
-        child.hasHeard = message;
+        child.hasHeard = hashOf(message);
       });
       await Promise.all(requests);
     }

@@ -86,6 +86,7 @@ export class Replacement {
       send: (object, before) =>
         this.calls.quick('Publish the status', (a) => a.publishStatus({ driver, object, before })),
       gatherFor: () => routineAfterMs,
+      isUrgent: (object, last) => obstaclesIn(object.status) !== obstaclesIn(last?.status),
     });
     this.presenter = new Presenter(
       () => this.object(),
@@ -120,7 +121,7 @@ export class Replacement {
   }
 
   noteUncordon(message: string): void {
-    if (this.conditions[0]?.status === 'True')
+    if (this.conditions.some(({ type, status }) => type === 'NodeCordoned' && status === 'True'))
       this.setCordoned({ status: 'False', reason: 'CordonUndone', message });
   }
 

@@ -1,5 +1,4 @@
 import { CancellationScope, condition, defineSignal, setHandler } from '@temporalio/workflow';
-import { apply as mergePatch } from 'json-merge-patch';
 import { refText } from '../../api/kinds.ts';
 import { checkManifest } from '../../api/manifest.ts';
 import { isMapping } from '../../api/mapping.ts';
@@ -9,8 +8,10 @@ import type { QueuedNode } from '../../api/nodes/coordination.ts';
 import { strategyOf } from '../../api/nodes/driven.ts';
 import { strategySchema } from '../../api/nodes/strategy-schema.ts';
 import { check, problemsText } from '../../api/problems.ts';
+import { canonical } from '../../rules/comparing.ts';
 import { isSameSelection } from '../../rules/nodes/selection.ts';
-import { canonical, counted, shorten } from '../../rules/text.ts';
+import { patched } from '../../rules/patches.ts';
+import { counted, shorten } from '../../rules/text.ts';
 import { onInternalSignal } from '../calls.ts';
 import { accept, answerControls, keepVerdict, refuse, reject } from '../controls.ts';
 import { explain } from '../failures.ts';
@@ -46,10 +47,7 @@ function configure(state: RolloutState, input: unknown): Verdict {
     return reject('configure takes a merge patch of the strategy, such as {"maxUnavailable": 2}.');
   const { manifest } = state;
   if (manifest.kind !== 'NodeRollout') return refuse('A NodeReplacement has no strategy. Use a NodeRollout.');
-  const checked = check(
-    strategySchema,
-    mergePatch(JSON.parse(JSON.stringify(manifest.spec.strategy ?? {})), patch),
-  );
+  const checked = check(strategySchema, patched(manifest.spec.strategy ?? {}, patch));
   if (checked.problems) return reject(problemsText(checked.problems));
   state.manifest = { ...manifest, spec: { ...manifest.spec, strategy: checked.value } };
   state.objectSync = 'push';

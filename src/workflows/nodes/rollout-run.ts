@@ -28,8 +28,6 @@ export class Rollout {
   readonly mirror: ReturnType<typeof mirrorTo>;
   readonly publications: Outbox<DrivenObject>;
   readonly presenter: Presenter;
-  /** Set now and then, for what no signal would tell us. */
-  isCheckUpDue = false;
   isClosing = false;
   private readonly standing: Standing;
   private readonly alarm = new Alarm('A window opens or closes', () => this.wake());
@@ -58,8 +56,10 @@ export class Rollout {
     onCancel(() => this.stop({ phase: 'Cancelled', message: 'It was cancelled.' }));
     inBackground(async () => {
       for (;;) {
-        await sleep(RENEWAL_MS, { summary: 'Next check-up' });
-        this.isCheckUpDue = true;
+        // A busy rollout's runs are shorter than this wait.
+        state.checkUpAt ??= Date.now() + RENEWAL_MS;
+        await sleep(Math.max(1, state.checkUpAt - Date.now()), { summary: 'Next check-up' });
+        Object.assign(state, { checkUpAt: undefined, isCheckUpDue: true });
         this.wake();
       }
     });

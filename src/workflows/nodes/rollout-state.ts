@@ -16,7 +16,7 @@ export interface Child {
   workflowId: string;
   report?: Report;
   skipped?: boolean;
-  /** Absent while a directive is on its way, which continue-as-new could lose. */
+  /** A hash of its directive. Absent while one is on its way, which continue-as-new could lose. */
   hasHeard?: string;
 }
 
@@ -59,6 +59,9 @@ export interface RolloutState extends Answers {
   /** Paused because `--local` has left; unlike a person's pause, applying it again lifts this. */
   suspended: boolean;
   resumes: number;
+  /** Now and then, it looks for what no signal would tell it. */
+  checkUpAt?: number;
+  isCheckUpDue?: boolean;
   gateWaits: Wait[];
   standing: WaitingFor[];
   followers: string[];

@@ -22,7 +22,7 @@ export async function shieldNewNodes(run: Rollout): Promise<void> {
 
 async function checkUp(run: Rollout): Promise<void> {
   const { state, calls, children } = run;
-  run.isCheckUpDue = false;
+  state.isCheckUpDue = false;
   state.objectSync ??= 'pull';
   // Temporal tells only the run that started a child of its end, and that may have been an earlier one.
   const ids = state.children.map(({ workflowId }) => workflowId);
@@ -158,7 +158,7 @@ export function isThrough({ children, skipped, stop, queue, hasMore }: RolloutSt
 }
 
 export async function takeTurn(run: Rollout): Promise<void> {
-  if (run.isCheckUpDue) await checkUp(run);
+  if (run.state.isCheckUpDue) await checkUp(run);
   await syncObject(run);
   await settleEndedNodes(run);
   await refillQueue(run);

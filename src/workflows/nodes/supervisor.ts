@@ -2,7 +2,7 @@ import { ApplicationFailure, condition } from '@temporalio/workflow';
 import { FAILURE } from '../../api/messages.ts';
 import type { Directive, Report } from '../../api/nodes/coordination.ts';
 import type { Strategy } from '../../api/nodes/strategy.ts';
-import { canonical } from '../../rules/text.ts';
+import { canonical } from '../../rules/comparing.ts';
 import type { Calls } from '../calls.ts';
 import { type Clock, type Try, within } from '../deadline.ts';
 
@@ -20,7 +20,7 @@ export class Deadline implements Clock {
   }
 }
 
-export interface StepOptions {
+interface StepOptions {
   /** A further reason to stop the step and start it over. */
   isMoot?: () => boolean;
   /** Runs when the step has failed, before any wait for `resume`. */

@@ -66,6 +66,7 @@ function chargeOf(keeper: Keeper<State>): Charge {
     },
     waits: () => (mover.isOpen ? mover.waits() : mover.blocks),
     forgive: (manifest) => Object.assign(state, { isAsked: true, applied: manifest }),
+    endsWhenCancelled: true,
     cancel: async () => {
       if (mover.isOpen) return mover.undo('It was cancelled.');
       // In a turn, or one that is opening the move would not see it.

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { EC2, EC2ClientConfig } from '@aws-sdk/client-ec2';
-import { type ErrorCode, ProviderError } from './provider.ts';
+import { codeOfStatus, type ErrorCode, ProviderError } from './provider.ts';
 import { quote } from './quote.ts';
 
 const MOST_CLIENTS = 32;
@@ -28,10 +28,7 @@ function codeOf({ name, $metadata: { httpStatusCode: status = 0, attempts = 1 } 
   if (EXHAUSTED.test(name)) return 'ResourceExhausted';
   // The attempt before a refusal may have taken effect.
   if (attempts > 1) return 'Unavailable';
-  if (DENIED.has(name) || status === 401 || status === 403) return 'PermissionDenied';
-  return status >= 400 && status < 500 && status !== 408 && status !== 429
-    ? 'InvalidArgument'
-    : 'Unavailable';
+  return DENIED.has(name) ? 'PermissionDenied' : codeOfStatus(status);
 }
 
 export class Ec2Error extends ProviderError {

@@ -6,7 +6,7 @@ import type {
   RunInstancesRequest,
 } from '@aws-sdk/client-ec2';
 import { type AwsSpec, ROOT_DEVICE } from '../../../api/machines/provider-specs.ts';
-import { byName } from '../../../rules/text.ts';
+import { byName } from '../../../rules/comparing.ts';
 import type { Identity } from './provider.ts';
 
 export const UID_TAG = 'theseus.dev/machine-uid';

@@ -43,3 +43,10 @@ export class ProviderError extends Error {
     super(message);
   }
 }
+
+/** For an HTTP reply that says no more than its status. */
+export function codeOfStatus(status: number): ErrorCode {
+  if (status === 401 || status === 403) return 'PermissionDenied';
+  const isRefusal = status >= 400 && status < 500 && status !== 408 && status !== 429;
+  return isRefusal ? 'InvalidArgument' : 'Unavailable';
+}

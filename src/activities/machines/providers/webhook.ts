@@ -1,8 +1,10 @@
 // The client of the protocol in docs/providers.md.
+import getStream, { MaxBufferError } from 'get-stream';
 import { z } from 'zod';
 import { objectName } from '../../../api/fields.ts';
 import type { WebhookSpec } from '../../../api/machines/provider-specs.ts';
 import {
+  codeOfStatus,
   type ErrorCode,
   type Identity,
   type Instance,
@@ -47,23 +49,14 @@ export function isAllowedUrl(url: string, prefixes: string[]): boolean {
     .some((prefix) => folder.startsWith(prefix) && !HIDDEN_STEP.test(folder.slice(prefix.length)));
 }
 
-function codeOf(status: number): ErrorCode {
-  if (status === 401 || status === 403) return 'PermissionDenied';
-  if (status === 507) return 'ResourceExhausted';
-  const isRefusal = status >= 400 && status < 500 && status !== 408 && status !== 429;
-  return isRefusal ? 'InvalidArgument' : 'Unavailable';
-}
-
-/** Stops reading at the limit. */
-async function textOf(response: Response): Promise<{ text: string; isWhole: boolean }> {
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  for await (const chunk of (response.body ?? []) as AsyncIterable<Uint8Array>) {
-    chunks.push(chunk);
-    size += chunk.length;
-    if (size > MOST_BYTES) break;
+/** Undefined past the limit, where it stops reading. */
+async function textOf({ body }: Response): Promise<string | undefined> {
+  try {
+    return body ? await getStream(body, { maxBuffer: MOST_BYTES }) : '';
+  } catch (error) {
+    if (error instanceof MaxBufferError) return undefined;
+    throw error;
   }
-  return { text: Buffer.concat(chunks).toString(), isWhole: size <= MOST_BYTES };
 }
 
 interface Reply {
@@ -84,7 +77,10 @@ function jsonOf(text: string): unknown {
 function requireSuccess(reply: Reply): void {
   if (reply.status >= 200 && reply.status < 300) return;
   const isRedirect = reply.status >= 300 && reply.status < 400;
-  throw reply.failure(codeOf(reply.status), isRedirect ? 'a redirect, which is never followed' : undefined);
+  throw reply.failure(
+    reply.status === 507 ? 'ResourceExhausted' : codeOfStatus(reply.status),
+    isRedirect ? 'a redirect, which is never followed' : undefined,
+  );
 }
 
 function bodyOf<Body>(reply: Reply, schema: z.ZodType<Body>): Body {
@@ -137,13 +133,13 @@ export function webhookProvider(
         redirect: 'manual',
         signal: AbortSignal.any([signal, timeout]),
       });
-      const { text, isWhole } = await textOf(response);
+      const text = await textOf(response);
       const failure = (code: ErrorCode, remark?: string): ProviderError => {
-        const fault = isWhole ? remark : `more than ${MOST_BYTES / 2 ** 20} MiB`;
+        const fault = text !== undefined ? remark : `more than ${MOST_BYTES / 2 ** 20} MiB`;
         const answer = `${method} ${url} answered ${response.status}${fault ? ` with ${fault}` : ''}`;
-        return new ProviderError(code, [answer, quote(text, secrets)].filter(Boolean).join(': '));
+        return new ProviderError(code, [answer, quote(text ?? '', secrets)].filter(Boolean).join(': '));
       };
-      return { status: response.status, json: isWhole ? jsonOf(text) : undefined, failure };
+      return { status: response.status, json: jsonOf(text ?? ''), failure };
     } catch (error) {
       signal.throwIfAborted();
       const cause = ((error as Error).cause ?? error) as NodeJS.ErrnoException;

@@ -13,16 +13,11 @@ import { isRoutine, nodeCue, toWatched, type Watched } from '../rules/machines/w
 import type { Node } from '../rules/nodes/node.ts';
 import type { StoredObject } from '../rules/objects.ts';
 import type { BridgeOptions } from './bridge.ts';
-import { wakeIfOurs } from './wakes.ts';
+import { GATHER_MS, RETRY_MS, startResync, wakeIfOurs } from './wakes.ts';
 
-/** Gathers a burst of changes into one wake, and leaves this long before the next. */
-const GATHER_MS = 30;
+/** The least time between two rounds of wakes. */
 const REST_MS = 80;
 const ROUTINE_MS = 1500;
-const RETRY_MS = 2000;
-/** Brings back a keeper that was terminated while nothing changed. One with work to do is woken more often. */
-const RESYNC_MS = 10 * 60_000;
-const BUSY_RESYNC_MS = 30_000;
 
 type MachineKind = (typeof MACHINE_KINDS)[number];
 
@@ -32,7 +27,7 @@ function keyOf({ uid, owner }: Watched): string {
 }
 
 /** Wakes the keeper at the top of whatever has changed: a pool, a set, a machine, its node, its class or a block. */
-export class KeeperBridge {
+export class MachineBridge {
   private readonly caches: Record<MachineKind, Informer<Watched, StoredObject>>;
   private readonly changed = new Map<string, Watched>();
   private readonly toldOfJoin = new Set<string>();
@@ -65,14 +60,12 @@ export class KeeperBridge {
       machines.isCurrent
         ? machines.by('namespace', namespace).flatMap(({ machine }) => machine ?? [])
         : undefined;
-    const timers = [
-      setInterval(() => this.wakeAll(), RESYNC_MS),
-      setInterval(() => this.note(...this.tops().filter(({ isBusy }) => isBusy)), BUSY_RESYNC_MS),
-    ];
     this.stops = [
       ...Object.values(this.caches).map((cache) => cache.subscribe((change) => this.onObject(change))),
       services.machines.target.watches.nodes.subscribe((change) => this.onNode(change)),
-      ...timers.map((timer) => () => clearInterval(timer.unref())),
+      startResync((isFull) =>
+        isFull ? this.wakeAll() : this.note(...this.tops().filter(({ isBusy }) => isBusy)),
+      ),
     ];
   }
 
