@@ -7,6 +7,7 @@ import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import pLimit from 'p-limit';
+import { ensureNamespace } from '../dist/activities/namespace.js';
 import { NODES } from '../dist/kube/resources.js';
 import { addNodes, createApp, isServing, numbered } from '../dist/lab/fleet.js';
 import { CLI, Lab } from '../dist/lab/lab.js';
@@ -44,8 +45,11 @@ async function addFleet(lab, count) {
   await pLimit(16).map(numbered('old', count), (name) =>
     lab.kube.create(NODES, {}, { metadata: { name, labels: { pool: 'old' } }, status }),
   );
-  for (const name of numbered('app', count / NODES_PER_APP))
-    await createApp(lab, { name, replicas: PODS_PER_NODE * NODES_PER_APP });
+  // A controller looks through all of a namespace's pods at each change.
+  for (const name of numbered('app', count / NODES_PER_APP)) {
+    await ensureNamespace(lab.kube, name);
+    await createApp(lab, { name, namespace: name, replicas: PODS_PER_NODE * NODES_PER_APP });
+  }
   // By the clock, since a look at every change would take longer than the rollout.
   while (lab.kubelets.pods.all().filter(isServing).length < count * PODS_PER_NODE) await delay(1000);
   await addNodes(lab, numbered('new', count / 10), { pool: 'new' });
@@ -60,7 +64,7 @@ async function requestsOf(port) {
 }
 
 async function measure(count) {
-  const lab = await Lab.start({ temporalArgs: FAST_TEMPORAL, podStartMs: 1, podStopMs: 500 });
+  const lab = await Lab.start({ isLean: true, temporalArgs: FAST_TEMPORAL, podStartMs: 1, podStopMs: 500 });
   try {
     await addFleet(lab, count);
     lab.kubelets.delays.podStartMs = 1000;

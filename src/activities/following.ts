@@ -59,15 +59,15 @@ export async function lastWordOf(
 /** The outcomes of those of the workflows that have ended, by id. */
 export async function findEnded(scope: Scope, workflowIds: string[]): Promise<Record<string, Outcome>> {
   const ended: Record<string, Outcome> = {};
-  for (const workflowId of workflowIds) {
+  await pLimit(8).map(workflowIds, async (workflowId) => {
     const last = await lastWordOf(scope, workflowId);
-    if (!last) continue;
+    if (!last) return;
     const [phase, message = ''] = [
       last.object ? workPhase(last.object) : 'InProgress',
       last.object?.status.message,
     ];
     ended[workflowId] = isFinal(phase) ? { phase, message } : phase === 'New' ? PUT_BACK : TERMINATED;
-  }
+  });
   return ended;
 }
 

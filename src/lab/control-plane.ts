@@ -22,6 +22,8 @@ interface ControlPlaneOptions {
   audit?: boolean;
   /** As in a hub that only holds templates, nothing makes pods or writes a workload's status. */
   withoutWorkloads?: boolean;
+  /** For thousands of nodes on a few cores: only the controllers that move a Deployment's pods, and a scheduler that scores only taints. */
+  isLean?: boolean;
 }
 
 /** Collecting garbage less often trades memory for the few cores that the whole lab shares. */
@@ -33,6 +35,23 @@ const CLIENT_FLAGS = [
   '--kube-api-qps=1000',
   '--kube-api-burst=2000',
 ];
+
+const LEAN_CONTROLLER_FLAGS = [
+  '--controllers=deployment,replicaset,disruption,nodelifecycle,serviceaccount',
+  '--node-monitor-period=1m',
+];
+
+function leanScheduler(kubeconfig: string): string {
+  const onlyTaints = { disabled: [{ name: '*' }], enabled: [{ name: 'TaintToleration' }] };
+  return JSON.stringify({
+    apiVersion: 'kubescheduler.config.k8s.io/v1',
+    kind: 'KubeSchedulerConfiguration',
+    clientConnection: { kubeconfig, qps: 1000, burst: 2000 },
+    parallelism: 2,
+    percentageOfNodesToScore: 1,
+    profiles: [{ plugins: { preScore: onlyTaints, score: onlyTaints } }],
+  });
+}
 
 /** Real etcd, API server, controller manager and scheduler, on free loopback ports. */
 export class ControlPlane {
@@ -71,7 +90,11 @@ export class ControlPlane {
     this.apiServerArgs = [...this.serverFlags(etcd, port), ...this.auditFlags()];
     await this.startApiServer(signal);
 
-    this.run('kube-scheduler', [`--kubeconfig=${labConfig}`, ...CLIENT_FLAGS]);
+    const { isLean } = this.options;
+    this.run('kube-scheduler', [
+      ...[`--kubeconfig=${labConfig}`, ...CLIENT_FLAGS],
+      ...(isLean ? [`--config=${this.write('scheduler.json', leanScheduler(labConfig))}`] : []),
+    ]);
     const controllers = this.run('kube-controller-manager', [
       ...[`--kubeconfig=${labConfig}`, ...CLIENT_FLAGS],
       // Simulated kubelets send no heartbeats; they report a node as down when told to.
@@ -79,6 +102,7 @@ export class ControlPlane {
       ...(this.options.withoutWorkloads
         ? ['--controllers=*,-deployment,-replicaset,-statefulset,-daemonset,-job,-cronjob']
         : []),
+      ...(isLean ? LEAN_CONTROLLER_FLAGS : []),
       `--flex-volume-plugin-dir=${this.file('flexvolume')}`,
     ]);
     // No pod is admitted before its namespace has this account.

@@ -10,6 +10,7 @@ const SETTLE_TIMEOUT_MS = 180_000;
 
 export interface App {
   name: string;
+  namespace?: string;
   replicas: number;
   /** The spec of its PodDisruptionBudget, without the selector. */
   budget?: object;
@@ -82,8 +83,8 @@ export function podsOf(lab: Lab, app: string): RawPod[] {
 }
 
 export async function createApp(lab: Lab, app: App): Promise<void> {
-  const { name, replicas, budget } = app;
-  const [place, selector] = [{ namespace: 'default' }, { matchLabels: { app: name } }];
+  const { name, namespace = 'default', replicas, budget } = app;
+  const [place, selector] = [{ namespace }, { matchLabels: { app: name } }];
   await lab.kube.create(DEPLOYMENTS, place, {
     metadata: { name },
     spec: { replicas, selector, template: podTemplate(app) },

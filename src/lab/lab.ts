@@ -27,6 +27,7 @@ export const CLI = fileURLToPath(new URL('../../dist/starter/main.js', import.me
 interface LabOptions extends Partial<Delays> {
   audit?: boolean;
   withoutWorkloads?: boolean;
+  isLean?: boolean;
   searchAttributes?: boolean;
   /** Temporal keeps its state in a file, so that it can be restarted. */
   durable?: boolean;
@@ -36,7 +37,7 @@ interface LabOptions extends Partial<Delays> {
   signal?: AbortSignal;
 }
 
-type ClusterOptions = Pick<LabOptions, 'audit' | 'signal' | 'withoutWorkloads'>;
+type ClusterOptions = Pick<LabOptions, 'audit' | 'isLean' | 'signal' | 'withoutWorkloads'>;
 
 /** A private Kubernetes control plane and Temporal server. It touches nothing outside its own folder. */
 export class Lab {
@@ -150,12 +151,13 @@ export class Lab {
 
   private async startCluster(
     folder: string,
-    { audit, signal, withoutWorkloads }: ClusterOptions,
+    { audit, isLean, signal, withoutWorkloads }: ClusterOptions,
   ): Promise<ControlPlane> {
     const cluster = new ControlPlane({
       folder,
       programs: await findPrograms(CONTROL_PLANE_PROGRAMS),
       audit,
+      isLean,
       withoutWorkloads,
     });
     await this.own(cluster).start(signal);

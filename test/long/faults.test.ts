@@ -1,5 +1,6 @@
 import { PODS } from '../../src/kube/resources.ts';
 import { numbered, podTemplate } from '../../src/lab/fleet.ts';
+import { RENEWAL_MS } from '../../src/rules/nodes/gate.ts';
 import { eventually } from '../support/eventually.ts';
 import { startProxy } from '../support/proxy.ts';
 import { OLD, rollout, useStage } from '../support/stage.ts';
@@ -212,10 +213,13 @@ test('queries, controls and the limit hold across continue-as-new, for more node
   expect(await actor.signal('skip', 'old-320')).toMatchObject({ accepted: true });
 
   await eventually(async () => expect((await actor.status()).replacementsCompletedCount).toBe(318), 240_000);
-  expect(
-    (await actor.handle.fetchHistory()).events[0].workflowExecutionStartedEventAttributes
-      .continuedExecutionRunId,
-  ).toBeTruthy();
+  await eventually(async () => {
+  const { events } = await actor.handle.fetchHistory();
+  expect(events[0].workflowExecutionStartedEventAttributes.continuedExecutionRunId).toBeTruthy();
+  // Were the wait to start over in each run, a busy rollout would never get to its check-up.
+  const checkUp = events.find(({ userMetadata }) => Buffer.from(userMetadata?.summary?.data ?? '').includes('Next check-up'));
+  expect(checkUp.timerStartedEventAttributes.startToFireTimeout.seconds * 1000).toBeLessThan(RENEWAL_MS);
+});
   await actor.signal('pause');
   await actor.waitsFor('Paused');
   await held.open();
