@@ -214,12 +214,14 @@ test('queries, controls and the limit hold across continue-as-new, for more node
 
   await eventually(async () => expect((await actor.status()).replacementsCompletedCount).toBe(318), 240_000);
   await eventually(async () => {
-  const { events } = await actor.handle.fetchHistory();
-  expect(events[0].workflowExecutionStartedEventAttributes.continuedExecutionRunId).toBeTruthy();
-  // Were the wait to start over in each run, a busy rollout would never get to its check-up.
-  const checkUp = events.find(({ userMetadata }) => Buffer.from(userMetadata?.summary?.data ?? '').includes('Next check-up'));
-  expect(checkUp.timerStartedEventAttributes.startToFireTimeout.seconds * 1000).toBeLessThan(RENEWAL_MS);
-});
+    const { events } = await actor.handle.fetchHistory();
+    expect(events[0].workflowExecutionStartedEventAttributes.continuedExecutionRunId).toBeTruthy();
+    // Were the wait to start over in each run, a busy rollout would never get to its check-up.
+    const checkUp = events.find(({ userMetadata }) =>
+      Buffer.from(userMetadata?.summary?.data ?? '').includes('Next check-up'),
+    );
+    expect(checkUp.timerStartedEventAttributes.startToFireTimeout.seconds * 1000).toBeLessThan(RENEWAL_MS);
+  });
   await actor.signal('pause');
   await actor.waitsFor('Paused');
   await held.open();
