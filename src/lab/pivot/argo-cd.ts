@@ -1,6 +1,7 @@
 // A stand-in for Argo CD with Kanod's plugin. It reads no Git, and renders a cluster from the configuration alone.
 import { canonical } from '../../rules/comparing.ts';
 import { dig, type Foreign, listAt, textAt } from '../../rules/foreign.ts';
+import { replacing } from '../../rules/patches.ts';
 import { createCluster } from './blueprint.ts';
 import type { Manager } from './manager.ts';
 
@@ -49,8 +50,8 @@ export function runArgoCd(manager: Manager, kubeconfig: () => string): void {
       sync: { status: error ? 'Unknown' : 'Synced', comparedTo },
       conditions: error ? [{ type: 'ComparisonError', message: error }] : null,
     };
-    // In two steps, since a merge patch would keep what the new source has dropped.
-    return manager.update(await manager.update(application, { status: { sync: null } }), { status });
+    // In one write, as the real one does: an old error without its source would be taken for a current one.
+    return manager.update(application, { status: replacing(application.status, status) as object });
   };
   manager.control(['Application', 'Cluster'], async () => {
     for (const application of manager.cache('Application').all()) await sync(application);
