@@ -20,6 +20,7 @@ import { asEnded, inPhase, workPhase } from '../rules/status.ts';
 import { Calls, inBackground, onCancel, onInternalSignal, unlessEnded } from './calls.ts';
 import { answerQueries, CONTROL_DESCRIPTIONS } from './controls.ts';
 import { endAs } from './failures.ts';
+import { fullHistory } from './history-mark.ts';
 import { Outbox } from './outbox.ts';
 import { Presenter } from './presenter.ts';
 
@@ -50,6 +51,7 @@ export function follow(
   const calls = new Calls();
   const unknown = inPhase(manifest, 'New', { conditions: [], waitingFor: [] }) as ManagedObject;
   const state: FollowerState = carried ?? { follows: unknown };
+  const full = fullHistory();
   let isCancelled = false;
   /** A keeper outlives the change that was asked of it, so its later status is not this workflow's. */
   let cancelledAs: ManagedObject | undefined;
@@ -122,7 +124,7 @@ export function follow(
       const phase = workPhase(state.follows);
       if (isFinal(phase))
         return endAs(phase === 'Cancelled' && !isCancelled ? 'Failed' : phase, state.follows);
-      if (workflowInfo().continueAsNewSuggested && allHandlersFinished() && !isCancelled)
+      if (full.look() && allHandlersFinished() && !isCancelled)
         await continueAsNew(manifest, state);
       const seen = state.follows;
       if (await condition(() => state.follows !== seen, LOOK_UP_AFTER, { summary: 'Wait for the actor' }))

@@ -1,11 +1,5 @@
 // The actor of an object that needs care for ever. It is woken, takes a turn, and waits again.
-import {
-  allHandlersFinished,
-  CancellationScope,
-  condition,
-  continueAsNew,
-  workflowInfo,
-} from '@temporalio/workflow';
+import { allHandlersFinished, CancellationScope, condition, continueAsNew } from '@temporalio/workflow';
 import type { Kept, Reading } from '../activities/kept.ts';
 import { type ObjectRef, refText } from '../api/kinds.ts';
 import type { KeptManifest, KeptObject } from '../api/manifest.ts';
@@ -26,6 +20,7 @@ import { Calls, inBackground, onCancel, troubleIn } from './calls.ts';
 import { answerQueries, type Answers } from './controls.ts';
 import { endAs } from './failures.ts';
 import { mirrorTo } from './follower.ts';
+import { fullHistory, HistoryMark } from './history-mark.ts';
 import { answerKeeperSignals, cancel } from './keeper-controls.ts';
 import { Outbox } from './outbox.ts';
 import { Presenter } from './presenter.ts';
@@ -111,6 +106,8 @@ export class Keeper<State extends KeeperState = KeeperState> {
   private ending?: { phase?: FinalPhase; message?: string; type?: string };
   private standing?: Standing;
   private publications?: Outbox<KeptObject>;
+  private readonly full = fullHistory();
+  private readonly long = new HistoryMark('long', ({ historyLength }) => historyLength > MOST_EVENTS_AT_REST);
   private isWoken = false;
   private dueAt = Infinity;
   private failures = 0;
@@ -233,7 +230,7 @@ export class Keeper<State extends KeeperState = KeeperState> {
     );
     // A run can be cancelled only once, and the request does not carry over to the next.
     const mustMoveOn = (): boolean =>
-      ((isHeard && !charge.endsWhenCancelled) || workflowInfo().continueAsNewSuggested) &&
+      ((isHeard && !charge.endsWhenCancelled) || this.full.isPassed) &&
       isHeard === isCancelled &&
       allHandlersFinished();
 
@@ -252,6 +249,7 @@ export class Keeper<State extends KeeperState = KeeperState> {
         }
 
         if (!this.isWoken) alarm.set(this.dueAt);
+        for (const mark of [this.full, this.long]) mark.look();
         const hasWork = (): boolean => this.isWoken || mustMoveOn();
         await condition(() => hasWork() || this.isLongAtRest());
         // A signal that meets the end of a run has the whole run replayed, so it waits for a quiet moment.
@@ -276,7 +274,7 @@ export class Keeper<State extends KeeperState = KeeperState> {
 
   private isLongAtRest(): boolean {
     return (
-      workflowInfo().historyLength > MOST_EVENTS_AT_REST &&
+      this.long.isPassed &&
       !this.ending &&
       this.charge.side?.isIdle() !== false &&
       this.publications?.isIdle === true &&

@@ -1,4 +1,4 @@
-import { CancellationScope, condition, sleep, workflowInfo } from '@temporalio/workflow';
+import { CancellationScope, condition, sleep } from '@temporalio/workflow';
 import type { SelectionRef } from '../../activities/nodes/record-store.ts';
 import type { DrivenObject } from '../../api/manifest.ts';
 import type { Outcome } from '../../api/nodes/coordination.ts';
@@ -9,6 +9,7 @@ import { Alarm } from '../alarm.ts';
 import { Calls, inBackground, onCancel } from '../calls.ts';
 import { answerQueries, refuseOtherSignals } from '../controls.ts';
 import { mirrorTo } from '../follower.ts';
+import { fullHistory } from '../history-mark.ts';
 import { Outbox } from '../outbox.ts';
 import { Presenter } from '../presenter.ts';
 import { Standing } from '../standing.ts';
@@ -31,6 +32,7 @@ export class Rollout {
   isClosing = false;
   private readonly standing: Standing;
   private readonly alarm = new Alarm('A window opens or closes', () => this.wake());
+  private readonly full = fullHistory(MOST_EVENTS);
   private isWoken = false;
 
   constructor(readonly state: RolloutState) {
@@ -104,11 +106,11 @@ export class Rollout {
 
   /** A cancel request does not carry over, so a stopping rollout stays in this run. */
   mustMoveOn(): boolean {
-    const { continueAsNewSuggested, historyLength } = workflowInfo();
-    return (continueAsNewSuggested || historyLength > MOST_EVENTS) && !this.state.stop;
+    return this.full.isPassed && !this.state.stop;
   }
 
   async untilWoken(): Promise<void> {
+    this.full.look();
     await condition(() => this.isWoken || this.mustMoveOn());
     this.isWoken = false;
   }
