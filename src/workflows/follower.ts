@@ -124,8 +124,7 @@ export function follow(
       const phase = workPhase(state.follows);
       if (isFinal(phase))
         return endAs(phase === 'Cancelled' && !isCancelled ? 'Failed' : phase, state.follows);
-      if (full.look() && allHandlersFinished() && !isCancelled)
-        await continueAsNew(manifest, state);
+      if (full.look() && allHandlersFinished() && !isCancelled) await continueAsNew(manifest, state);
       const seen = state.follows;
       if (await condition(() => state.follows !== seen, LOOK_UP_AFTER, { summary: 'Wait for the actor' }))
         continue;
