@@ -1,7 +1,7 @@
 import { mustYield, toWatchedBinding } from '../../src/rules/bindings/watched.ts';
 
 const NOW = Date.parse('2026-01-01T00:10:00Z');
-const OLD = { creationTimestamp: '2026-01-01T00:08:00Z' };
+const OLD = { creationTimestamp: '2026-01-01T00:07:00Z' };
 const CLAIMED = { phase: 'InProgress', driver: { installationId: 'here', workflowId: 'keeper' } };
 
 const binding = (status?, metadata = {}) =>

@@ -42,7 +42,7 @@ export function toWatchedBinding(kind: BindingKind, object: StoredObject): Watch
   };
 }
 
-const [BURST, NEW_FOR_MS] = [10, 60_000];
+const [BURST, NEW_FOR_MS] = [10, 120_000];
 
 /** In a burst of new bindings, each gets its first turn before any gets a second. An older one, or a deletion, never waits. */
 export function mustYield(watched: WatchedBinding, unclaimed: WatchedBinding[], now: number): boolean {
