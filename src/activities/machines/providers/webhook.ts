@@ -1,5 +1,5 @@
 // The client of the protocol in docs/providers.md.
-import getStream, { MaxBufferError } from 'get-stream';
+import { getStreamAsBuffer, MaxBufferError } from 'get-stream';
 import { z } from 'zod';
 import { objectName } from '../../../api/fields.ts';
 import type { WebhookSpec } from '../../../api/machines/provider-specs.ts';
@@ -52,7 +52,7 @@ export function isAllowedUrl(url: string, prefixes: string[]): boolean {
 /** Undefined past the limit, where it stops reading. */
 async function textOf({ body }: Response): Promise<string | undefined> {
   try {
-    return body ? await getStream(body, { maxBuffer: MOST_BYTES }) : '';
+    return body ? (await getStreamAsBuffer(body, { maxBuffer: MOST_BYTES })).toString() : '';
   } catch (error) {
     if (error instanceof MaxBufferError) return undefined;
     throw error;
