@@ -1,6 +1,11 @@
 // Talking to an object's workflow through a Temporal client. The CLI does so too.
 import { setTimeout as delay } from 'node:timers/promises';
-import { type Client, type WorkflowHandle, WorkflowNotFoundError } from '@temporalio/client';
+import {
+  type Client,
+  QueryNotRegisteredError,
+  type WorkflowHandle,
+  WorkflowNotFoundError,
+} from '@temporalio/client';
 import { actorId } from '../api/ids.ts';
 import { apiVersionOf, type ObjectRef, refText } from '../api/kinds.ts';
 import { type ApplyRequest, QUERY, SIGNAL, type Verdict } from '../api/messages.ts';
@@ -51,17 +56,24 @@ export async function untilClosed(desk: Desk, workflowId: string): Promise<void>
   while ((await stateOf(desk, workflowId)) === 'RUNNING') await pollForClose(desk, workflowId);
 }
 
+/** A query fails with the workflow task that it meets, as when the worker stalls. That says nothing of the request. */
+const MOST_FAILED_QUERIES = 3;
+
 /** Controls are signals, which have no reply, so the answer to one is asked for by its request id. */
 export async function verdictOn(desk: Desk, handle: WorkflowHandle, requestId: string): Promise<Verdict> {
-  for (let pause = 20; ; pause = Math.min(500, pause * 2)) {
-    const verdict = await abortable(desk, () =>
-      handle.query<Verdict | null, [string]>(QUERY.verdict, requestId),
+  let failures = 0;
+  const ask = (): Promise<Verdict | null> =>
+    abortable(desk, () => handle.query<Verdict | null, [string]>(QUERY.verdict, requestId)).catch(
+      (error: unknown) => {
+        if (error instanceof QueryNotRegisteredError && ++failures <= MOST_FAILED_QUERIES) return ask();
+        throw error;
+      },
     );
+  for (let pause = 20; ; pause = Math.min(500, pause * 2)) {
+    const verdict = await ask();
     if (verdict) return verdict;
-    if ((await stateOf(desk, handle.workflowId)) !== 'RUNNING') {
-      const last = await handle.query<Verdict | null, [string]>(QUERY.verdict, requestId);
-      return last ?? { accepted: false, reason: 'Its workflow ended before it answered.' };
-    }
+    if ((await stateOf(desk, handle.workflowId)) !== 'RUNNING')
+      return (await ask()) ?? { accepted: false, reason: 'Its workflow ended before it answered.' };
     await delay(pause, undefined, { signal: desk.signal });
   }
 }

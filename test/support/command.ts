@@ -10,6 +10,8 @@ export function command(program, args, { input = '', ...options } = {}) {
     child[name].setEncoding('utf8').on('data', (text) => (output[name] += text));
   child.stdin.on('error', () => {}).end(input);
   const ended = new Promise((resolve) => child.on('close', (code) => resolve({ code, ...output })));
+  // For `environment.js`.
+  void ended.then((result) => (globalThis.lastCommand = { args, ...result }));
   const says = (text) => eventually(() => expect(output.stdout + output.stderr).toMatch(text), 120_000);
   return Object.assign(ended, { child, output, says });
 }
