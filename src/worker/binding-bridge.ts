@@ -16,7 +16,7 @@ import { dependantsOf, DEPENDENCY_KINDS } from '../rules/bindings/dependencies.t
 import { policyOf, templateKey, templateOf } from '../rules/bindings/naming.ts';
 import { selects } from '../rules/bindings/policies.ts';
 import {
-  mustYield,
+  isBurst,
   type Part,
   toCopyPart,
   toWatchedBinding,
@@ -27,12 +27,15 @@ import {
   type WatchedBinding,
   type WatchedPolicy,
   type WatchedTemplate,
+  yieldsToBurst,
 } from '../rules/bindings/watched.ts';
 import type { BridgeOptions } from './bridge.ts';
 import { Waker } from './wakes.ts';
 
 /** A copy's status changes with each of its pods, and a policy's bindings settle in bursts. */
 const [PROGRESS_MS, OUTCOME_MS] = [200, 500];
+/** Each turn of a policy reads all its templates, and in a burst the keepers of its bindings need the processor. */
+const OUTCOME_IN_BURST_MS = 10_000;
 /** How soon a kind that is installed later is watched, and one that nothing refers to is let go. */
 const FOLLOW_MS = 5000;
 
@@ -45,6 +48,7 @@ export class BindingBridge {
   /** By `apiVersion kind`: how to stop its watches, in the hub and in the members. */
   private readonly followed = new Map<string, (() => void)[]>();
   private readonly stops: (() => void)[];
+  private burst = { isOn: false, knownUntil: 0 };
 
   constructor(
     private readonly services: Services,
@@ -52,7 +56,6 @@ export class BindingBridge {
   ) {
     const indexes = {
       namespace: ({ namespace }: WatchedBinding) => namespace,
-      driver: ({ driver }: WatchedBinding) => (driver ? undefined : 'none'),
       template: ({ binding }: WatchedBinding) => templateKey(templateOf(binding)),
       policy: ({ binding }: WatchedBinding) => [policyOf(binding) ?? []].flat().map(refText)[0],
     };
@@ -60,7 +63,7 @@ export class BindingBridge {
       new Waker(kind, services, options, {
         view: (object) => toWatchedBinding(kind, object),
         indexes,
-        mustYield: (binding, all) => mustYield(binding, all.by('driver', 'none'), Date.now()),
+        mustYield: (binding) => yieldsToBurst(binding, Date.now()) && this.isInBurst(),
       });
     const ofPolicies = (kind: PolicyKind): Waker<WatchedPolicy> =>
       new Waker(kind, services, options, { view: (object) => toWatchedPolicy(kind, object) });
@@ -116,6 +119,18 @@ export class BindingBridge {
     waker.note(waker.objects.get(ref.name, ref.namespace), afterMs);
   }
 
+  /** It is asked for each binding, and finding out takes a look at all. */
+  private isInBurst(): boolean {
+    const now = Date.now();
+    if (now >= this.burst.knownUntil)
+      this.burst = { isOn: isBurst(this.allBindings(), now), knownUntil: now + OUTCOME_MS };
+    return this.burst.isOn;
+  }
+
+  private allBindings(): WatchedBinding[] {
+    return Object.values(this.bindings).flatMap(({ objects }) => objects.all());
+  }
+
   private bindingsBy(index: string, value: string): WatchedBinding[] {
     return Object.values(this.bindings).flatMap(({ objects }) => objects.by(index, value));
   }
@@ -129,7 +144,7 @@ export class BindingBridge {
     if (after && isEdited) for (const type of typesIn(after)) void this.follow(type);
     for (const { binding } of [before, after].filter((each) => each !== undefined)) {
       const policy = hasNews && policyOf(binding);
-      if (policy) this.note(policy, OUTCOME_MS);
+      if (policy) this.note(policy, this.isInBurst() ? OUTCOME_IN_BURST_MS : OUTCOME_MS);
       for (const ref of isEdited ? dependantsOf(binding) : []) this.note(ref, PROGRESS_MS);
     }
     // Its template, or its name, may be free now.
@@ -172,10 +187,7 @@ export class BindingBridge {
   }
 
   private followAll(): void {
-    const watched = [
-      ...Object.values(this.bindings).flatMap(({ objects }) => objects.all()),
-      ...this.allPolicies(),
-    ];
+    const watched = [...this.allBindings(), ...this.allPolicies()];
     const types = new Map(watched.flatMap(typesIn).map((type) => [`${type.apiVersion} ${type.kind}`, type]));
     for (const type of types.values()) void this.follow(type);
     for (const [key, stops] of this.followed) {

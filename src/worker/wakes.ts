@@ -38,7 +38,7 @@ export async function wakeIfOurs(
 
 interface Watching<T> extends Pick<InformerOptions<StoredObject, T>, 'view' | 'indexes'> {
   /** Its wake is put off for as long as this holds. */
-  mustYield?: (object: T, objects: Informer<T, StoredObject>) => boolean;
+  mustYield?: (object: T) => boolean;
 }
 
 /** Wakes the keepers of one kind whose objects have no owners. Each job adds the watches of what they depend on. */
@@ -46,7 +46,7 @@ export class Waker<T extends WatchedTop = WatchedTop> {
   readonly objects: Informer<T, StoredObject>;
   protected readonly stops: (() => void)[] = [];
   protected isStopped = false;
-  private readonly due = new Map<string, NodeJS.Timeout>();
+  private readonly due = new Map<string, { at: number; timer: NodeJS.Timeout }>();
 
   constructor(
     kind: KeptKind,
@@ -63,7 +63,7 @@ export class Waker<T extends WatchedTop = WatchedTop> {
     this.objects.subscribe(({ before, after }) => before?.cue !== after?.cue && this.note(after ?? before));
     this.stops.push(
       () => this.objects.stop(),
-      () => this.due.forEach((timer) => clearTimeout(timer)),
+      () => this.due.forEach(({ timer }) => clearTimeout(timer)),
       startResync((isFull) => {
         for (const object of this.objects.all()) if (isFull || object.isBusy) this.note(object);
       }),
@@ -82,12 +82,13 @@ export class Waker<T extends WatchedTop = WatchedTop> {
   /** Changes that come before the wake is sent go along with it. */
   note(object: WatchedTop | undefined, afterMs = GATHER_MS): void {
     const key = object && refText(object);
-    if (!key || this.isStopped || this.due.has(key)) return;
+    const [at, earlier] = [Date.now() + afterMs, this.due.get(key ?? '')];
+    if (!key || this.isStopped || (earlier && earlier.at <= at)) return;
+    clearTimeout(earlier?.timer);
     const wake = (): void => {
       const current = this.objects.get(object.name, object.namespace);
-      if (current && this.watching?.mustYield?.(current, this.objects))
-        return void this.due.set(key, setTimeout(wake, RETRY_MS).unref());
       this.due.delete(key);
+      if (current && this.watching?.mustYield?.(current)) return this.note(object, RETRY_MS);
       wakeIfOurs(
         this.services,
         current ?? object,
@@ -97,6 +98,6 @@ export class Waker<T extends WatchedTop = WatchedTop> {
         this.note(object, RETRY_MS);
       });
     };
-    this.due.set(key, setTimeout(wake, afterMs).unref());
+    this.due.set(key, { at, timer: setTimeout(wake, afterMs).unref() });
   }
 }

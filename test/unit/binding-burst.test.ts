@@ -1,4 +1,4 @@
-import { mustYield, toWatchedBinding } from '../../src/rules/bindings/watched.ts';
+import { isBurst, toWatchedBinding, yieldsToBurst } from '../../src/rules/bindings/watched.ts';
 
 const NOW = Date.parse('2026-01-01T00:10:00Z');
 const OLD = { creationTimestamp: '2026-01-01T00:07:00Z' };
@@ -10,19 +10,32 @@ const binding = (status?, metadata = {}) =>
     spec: {},
     status,
   });
-const unclaimed = (count, metadata?) => Array.from({ length: count }, () => binding(undefined, metadata));
+const many = (count, status?, metadata?) => Array.from({ length: count }, () => binding(status, metadata));
+const SETTLED = { ...CLAIMED, phase: 'Completed', observedGeneration: 1 };
 
-test('a new binding that is under way yields to a burst of those that have had no turn', () => {
-  expect(mustYield(binding(CLAIMED), unclaimed(11), NOW)).toBe(true);
+test('a burst lasts until the last of its bindings has had a turn', () => {
+  expect(isBurst(many(11), NOW)).toBe(true);
+  expect(isBurst([...many(10, CLAIMED), binding()], NOW)).toBe(true);
+  expect(isBurst(many(11, CLAIMED), NOW)).toBe(false);
 });
 
 test.each([
-  ['for its first turn', binding(), unclaimed(11)],
-  ['once it is old', binding(CLAIMED, OLD), unclaimed(11)],
-  ['when it is deleted', binding(CLAIMED, { deletionTimestamp: '2026-01-01T00:09:59Z' }), unclaimed(11)],
-  ['when it has settled', binding({ ...CLAIMED, phase: 'Completed', observedGeneration: 1 }), unclaimed(11)],
-  ['to a few', binding(CLAIMED), unclaimed(10)],
-  ['to those that have long been without a keeper', binding(CLAIMED), unclaimed(11, OLD)],
-])('it does not yield %s', (_, watched, others) => {
-  expect(mustYield(watched, others, NOW)).toBe(false);
+  ['a few', many(10)],
+  ['one among many that have settled', [...many(11, SETTLED), binding()]],
+  ['those that have long been without a keeper', [...many(11, undefined, OLD), ...many(11, CLAIMED)]],
+])('%s make no burst', (_, bindings) => {
+  expect(isBurst(bindings, NOW)).toBe(false);
+});
+
+test('a new binding that is under way yields to a burst', () => {
+  expect(yieldsToBurst(binding(CLAIMED), NOW)).toBe(true);
+});
+
+test.each([
+  ['for its first turn', binding()],
+  ['once it is old', binding(CLAIMED, OLD)],
+  ['when it is deleted', binding(CLAIMED, { deletionTimestamp: '2026-01-01T00:09:59Z' })],
+  ['when it has settled', binding(SETTLED)],
+])('it does not yield %s', (_, watched) => {
+  expect(yieldsToBurst(watched, NOW)).toBe(false);
 });

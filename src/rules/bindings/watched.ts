@@ -44,13 +44,19 @@ export function toWatchedBinding(kind: BindingKind, object: StoredObject): Watch
 
 const [BURST, NEW_FOR_MS] = [10, 120_000];
 
-/** In a burst of new bindings, each gets its first turn before any gets a second. An older one, or a deletion, never waits. */
-export function mustYield(watched: WatchedBinding, unclaimed: WatchedBinding[], now: number): boolean {
-  const isNew = ({ binding: { metadata } }: WatchedBinding): boolean =>
-    !metadata.deletionTimestamp && now - Date.parse(metadata.creationTimestamp ?? '') < NEW_FOR_MS;
-  return (
-    watched.driver !== undefined && watched.isBusy && isNew(watched) && unclaimed.filter(isNew).length > BURST
-  );
+function isNew({ binding: { metadata } }: WatchedBinding, now: number): boolean {
+  return !metadata.deletionTimestamp && now - Date.parse(metadata.creationTimestamp ?? '') < NEW_FOR_MS;
+}
+
+/** Many new bindings are under way, and one at least has yet to get its first turn. */
+export function isBurst(bindings: WatchedBinding[], now: number): boolean {
+  const underWay = bindings.filter((each) => each.isBusy && isNew(each, now));
+  return underWay.length > BURST && underWay.some(({ driver }) => !driver);
+}
+
+/** In a burst, each new binding gets its first turn before any gets a second. An older one, or a deletion, never waits. */
+export function yieldsToBurst(watched: WatchedBinding, now: number): boolean {
+  return watched.driver !== undefined && watched.isBusy && isNew(watched, now);
 }
 
 export function toWatchedPolicy(kind: PolicyKind, object: StoredObject): WatchedPolicy {
