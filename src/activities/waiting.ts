@@ -10,7 +10,7 @@ import type { Scope } from './scope.ts';
 
 /** With no event, the cache is looked at again this often, for what is due by the clock. */
 const IDLE_MS = 500;
-/** Gathers a burst of events into one look. */
+/** The least time between two looks, which gathers a burst of events. The first event after a lull waits for nothing. */
 const GATHER_MS = 20;
 const MOST_WAITS = 20;
 /** A worker has more activity slots than this, so that writes and clean-up always find one. */
@@ -114,10 +114,11 @@ export async function waitUntil<T>(
       const waits = mostPressing(looked.waits, MOST_WAITS);
       if (scope.isLocal) return { waits };
       reporter.offer(waits, detail ?? (() => undefined));
+      const nextLookAt = Date.now() + pause;
       const idle = setTimeout(wake, IDLE_MS);
       await woken;
       clearTimeout(idle);
-      await delay(pause, undefined, { signal });
+      await delay(Math.max(0, nextLookAt - Date.now()), undefined, { signal });
     }
   } finally {
     scope.waiting.delete(signal);

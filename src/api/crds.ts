@@ -334,7 +334,7 @@ export function crdOf(kind: Kind): object {
 
 /** For editors. */
 export function jsonSchemaOf(kind: AppliedKind): object {
-  const schema = z.toJSONSchema(SCHEMAS[kind], { io: 'input', target: 'draft-7' });
+  const schema = z.toJSONSchema(SCHEMAS[kind](), { io: 'input', target: 'draft-7' });
   return {
     title: kind,
     ...schema,

@@ -27,6 +27,8 @@ export function fields<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<S
 const DNS_SUBDOMAIN = '[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*';
 const LABEL_WORD = '[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?';
 
+export const nonEmpty = z.string().min(1, 'must not be empty');
+
 export const objectName = z
   .string()
   .max(253, { error: 'must be at most 253 characters', abort: true })

@@ -29,25 +29,26 @@ import { type Checked, check } from './problems.ts';
 import { type Application, applicationSchema } from './releases/application.ts';
 import type { OwnedObject } from './releases/owned.ts';
 
+/** Functions, so that a workflow builds only the schema of its own kind. */
 export const SCHEMAS = {
-  NodeRollout: rolloutSchema,
-  NodeReplacement: replacementSchema,
-  RolloutBlock: blockSchema,
-  MachineDeployment: deploymentSchema,
-  MachineSet: setSchema,
-  Machine: machineSchema,
-  MachineClass: classSchema,
-  ClusterDef: clusterDefSchema,
-  ClusterMove: moveSchema,
-  Application: applicationSchema,
-  Cluster: memberSchema,
-  ResourceBinding: bindingSchema,
-  ClusterResourceBinding: clusterBindingSchema,
-  PropagationPolicy: policySchema,
-  ClusterPropagationPolicy: clusterPolicySchema,
-} satisfies Record<AppliedKind, z.ZodType>;
+  NodeRollout: () => rolloutSchema,
+  NodeReplacement: () => replacementSchema,
+  RolloutBlock: () => blockSchema,
+  MachineDeployment: () => deploymentSchema,
+  MachineSet: () => setSchema,
+  Machine: () => machineSchema,
+  MachineClass: () => classSchema,
+  ClusterDef: () => clusterDefSchema,
+  ClusterMove: () => moveSchema,
+  Application: () => applicationSchema,
+  Cluster: () => memberSchema,
+  ResourceBinding: () => bindingSchema,
+  ClusterResourceBinding: () => clusterBindingSchema,
+  PropagationPolicy: () => policySchema,
+  ClusterPropagationPolicy: () => clusterPolicySchema,
+} satisfies Record<AppliedKind, () => z.ZodType>;
 
-export type Manifest<K extends AppliedKind = AppliedKind> = z.infer<(typeof SCHEMAS)[K]>;
+export type Manifest<K extends AppliedKind = AppliedKind> = z.infer<ReturnType<(typeof SCHEMAS)[K]>>;
 /** An object that a workflow drives to an end. */
 export type DrivenObject = NodeRollout | NodeReplacement;
 export type KeptManifest = Named<Manifest<KeptKind>>;
@@ -105,7 +106,7 @@ export function checkManifest(input: unknown): Checked<Manifest> {
     const message = `is larger than ${LARGEST_MANIFEST_BYTES / 1024} KiB as JSON${kind.value === 'NodeRollout' ? '. Select nodes by label' : ''}`;
     return { problems: [{ path: [], message }] };
   }
-  const checked = check<Manifest>(SCHEMAS[kind.value], desired);
+  const checked = check<Manifest>(SCHEMAS[kind.value](), desired);
   // zod drops this key from a map without a word, which would leave a selector that matches every node.
   if (checked.problems ?? !/[{,]"__proto__":/.test(json)) return checked;
   return { problems: [{ path: [], message: 'has the key "__proto__", which is not allowed' }] };

@@ -1,7 +1,7 @@
 // A member cluster, for releases and bindings alike.
 import { z } from 'zod';
 import { ANNOTATION } from './bindings/names.ts';
-import { count, fields } from './fields.ts';
+import { count, fields, nonEmpty } from './fields.ts';
 import { apiVersionOf } from './kinds.ts';
 import type { KubeObject } from './kubernetes.ts';
 import type { Named } from './metadata.ts';
@@ -13,7 +13,7 @@ export const SKIP_TLS_ANNOTATION = 'shipper.booking.com/cluster-secret.insecure-
 
 export const memberSpecSchema = fields({
   apiMaster: z.string().regex(/^https:\/\/[^@?#\s]+$/, 'must be an https URL, without credentials'),
-  region: z.string().min(1, 'must not be empty'),
+  region: nonEmpty,
   capabilities: z.array(z.string()).nullish(),
   scheduler: fields({
     unschedulable: z.boolean().optional().describe('Keep new Releases and bindings away.'),

@@ -45,23 +45,21 @@ export function withoutCondition(conditions: Condition[], type: string): Conditi
   return conditions.filter((condition) => condition.type !== type);
 }
 
+type Account = Pick<Condition, 'reason' | 'message'>;
+
 /** True, unless there is a fault. */
 export function conditionFor(
   type: string,
-  fault: Pick<Condition, 'reason' | 'message'> | undefined,
-  otherwise: Condition['status'] = 'False',
+  fault: Account | undefined,
+  whenTrue: Account = { reason: '', message: '' },
 ): ConditionChange {
-  return {
-    type,
-    status: fault ? otherwise : 'True',
-    reason: fault?.reason ?? '',
-    message: fault?.message ?? '',
-  };
+  const { reason, message } = fault ?? whenTrue;
+  return { type, status: fault ? 'False' : 'True', reason, message };
 }
 
 /** The `Accepted` condition: true, or false for a reason. */
 export function accepted(reason?: string, message = ''): ConditionChange {
-  return { type: 'Accepted', status: reason ? 'False' : 'True', reason: reason ?? 'Accepted', message };
+  return conditionFor('Accepted', reason ? { reason, message } : undefined, { reason: 'Accepted', message });
 }
 
 /** Adds `Completed` or `Failed`, for `kubectl wait`. A cancellation counts as failed. */

@@ -119,6 +119,10 @@ export class BindingBridge {
     waker.note(waker.objects.get(ref.name, ref.namespace), afterMs);
   }
 
+  private noteOutcome(policy: ObjectRef): void {
+    this.note(policy, this.isInBurst() ? OUTCOME_IN_BURST_MS : OUTCOME_MS);
+  }
+
   /** It is asked for each binding, and finding out takes a look at all. */
   private isInBurst(): boolean {
     const now = Date.now();
@@ -144,7 +148,7 @@ export class BindingBridge {
     if (after && isEdited) for (const type of typesIn(after)) void this.follow(type);
     for (const { binding } of [before, after].filter((each) => each !== undefined)) {
       const policy = hasNews && policyOf(binding);
-      if (policy) this.note(policy, this.isInBurst() ? OUTCOME_IN_BURST_MS : OUTCOME_MS);
+      if (policy) this.noteOutcome(policy);
       for (const ref of isEdited ? dependantsOf(binding) : []) this.note(ref, PROGRESS_MS);
     }
     // Its template, or its name, may be free now.

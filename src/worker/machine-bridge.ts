@@ -189,7 +189,7 @@ export class MachineBridge {
   /** True if it has to be tried again. */
   private async tryToWake(object: Watched): Promise<boolean> {
     try {
-      await (object.kind === 'MachineClass' ? this.release(object) : this.wake(object));
+      await (object.kind === 'MachineClass' ? this.freeClass(object) : this.wake(object));
       return false;
     } catch (error) {
       if (!(error instanceof WorkflowExecutionAlreadyStartedError))
@@ -207,13 +207,13 @@ export class MachineBridge {
   }
 
   /** Lifts the finalizer of a deleted class once its last machine has gone. */
-  private async release(last: Watched): Promise<void> {
+  private async freeClass(last: Watched): Promise<void> {
     const { temporal, taskQueue } = this.services;
     const { kind, namespace, name } = last;
     const isFree = this.caches.Machine.by('class', `${namespace}/${name}`).length === 0;
     if (!this.current(last)?.isDeleting || !isFree) return;
-    await temporal.workflow.start('TheseusRelease', {
-      workflowId: `${taskQueue}/release/${refText(last)}`,
+    await temporal.workflow.start('TheseusFreeClass', {
+      workflowId: `${taskQueue}/free/${refText(last)}`,
       taskQueue,
       args: [{ kind, namespace, name }],
       staticSummary: `Let ${refText(last)} go`,

@@ -103,7 +103,7 @@ export async function TheseusDelete(ref: ObjectRef): Promise<Deletion> {
   return {};
 }
 
-export async function TheseusRelease(ref: ObjectRef): Promise<void> {
+export async function TheseusFreeClass(ref: ObjectRef): Promise<void> {
   await answer(
     regular('Lift the finalizer of a class that no machine names', TRIES).deleteClass({
       ref,

@@ -7,6 +7,9 @@ import { backoffMs } from '../../rules/numbers.ts';
 import { troubleOf } from '../failures.ts';
 import type { Scope } from '../scope.ts';
 
+/** Each needs a connection, and the handshakes for more cost both ends more than they gain. */
+const MOST_AT_ONCE = 16;
+
 function objectionTo(error: unknown, failures: number): Attempt['objection'] {
   const asked = error instanceof ApiError ? error.retryAfterMs : undefined;
   const until = Date.now() + (asked ?? backoffMs(failures, 250, KNOCK_INTERVAL_MS));
@@ -23,7 +26,7 @@ function objectionTo(error: unknown, failures: number): Attempt['objection'] {
 /** Sends one drain's evictions, and remembers what came of each. */
 export class Evictor {
   readonly attempts = new Map<string, Attempt>();
-  private readonly limit = pLimit(64);
+  private readonly limit = pLimit(MOST_AT_ONCE);
   private readonly sending = new Set<Promise<void>>();
 
   /** `mayEvict` is asked again at the last moment, since a request can wait its turn for long. */

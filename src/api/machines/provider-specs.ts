@@ -1,11 +1,10 @@
 import { z } from 'zod';
-import { fields } from '../fields.ts';
+import { fields, nonEmpty } from '../fields.ts';
 import { AWS_REGION } from './names.ts';
 
 /** Stands for the image's root device, whatever the image calls it. */
 export const ROOT_DEVICE = '/root';
 
-const required = z.string().min(1, 'must not be empty');
 const text = z.string().optional();
 const flag = z.boolean().optional();
 const count = z.int().min(0).optional();
@@ -50,8 +49,8 @@ const networkInterface = fields({
   ipv6PrefixCount: count,
   networkCardIndex: count,
   primaryIpv6: flag,
-  securityGroupIDs: z.array(required).min(1, 'must name a security group'),
-  subnetID: required,
+  securityGroupIDs: z.array(nonEmpty).min(1, 'must name a security group'),
+  subnetID: nonEmpty,
 });
 
 const tags = z
@@ -65,9 +64,9 @@ const tags = z
 export const awsSpecSchema = fields({
   apiVersion: text,
   kind: text,
-  ami: required,
+  ami: nonEmpty,
   region: z.string().regex(new RegExp(`^${AWS_REGION}$`), 'must be a region such as eu-west-1'),
-  machineType: required,
+  machineType: nonEmpty,
   iam: fields({ arn: text, name: text })
     .refine(({ arn, name }) => !(arn && name), 'must have a name or an arn, not both')
     .optional(),

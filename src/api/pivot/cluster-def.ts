@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { fields, namespaceName, objectName } from '../fields.ts';
+import { fields, namespaceName, nonEmpty, objectName } from '../fields.ts';
 import { apiVersionOf } from '../kinds.ts';
 import { namespacedMetadata } from '../metadata-schema.ts';
 import type { Named } from '../metadata.ts';
@@ -7,13 +7,12 @@ import { conditionSchema, keptStatusShape, phaseSchema } from '../status-schema.
 import { MOVE_ANNOTATIONS, moveProgressSchema } from './move.ts';
 import { CLUSTER_PHASES, PIVOT_STATES } from './names.ts';
 
-const text = z.string().min(1, 'must not be empty');
 const names = z.array(objectName).optional();
 
 const orEmpty = (name: z.ZodString): z.ZodType<string, string> => z.string().pipe(name.or(z.literal('')));
 
 const sourceSchema = fields({
-  repository: text.refine(
+  repository: nonEmpty.refine(
     (url) => !/^https?:\/\/[^/]*@/i.test(url),
     'must not hold credentials. Put them in the Secret that credentialName names',
   ),
@@ -22,7 +21,7 @@ const sourceSchema = fields({
 });
 
 const brokerShape = {
-  address: text,
+  address: nonEmpty,
   brokerConfig: objectName.describe("A ConfigMap with the broker's CA."),
   brokerCredentials: objectName.describe('A Secret with the credentials for the broker.'),
 };
@@ -51,8 +50,8 @@ export const clusterDefSpecSchema = fields({
   configurationName: objectName.describe('A ConfigMap here, with which the description is rendered.'),
   cidataName: orEmpty(objectName).optional().describe('A ConfigMap here with cloud-init data.'),
   multiTenant: z.boolean().optional().describe('Give the cluster a namespace of its own.'),
-  poolUserList: z.record(z.string(), fields({ username: text, ...brokerShape })).optional(),
-  networkList: z.record(z.string(), fields({ networkdefName: text, ...brokerShape })).optional(),
+  poolUserList: z.record(z.string(), fields({ username: nonEmpty, ...brokerShape })).optional(),
+  networkList: z.record(z.string(), fields({ networkdefName: nonEmpty, ...brokerShape })).optional(),
   createArgocdClusterSecret: z.boolean().optional().describe('Register the cluster with Argo CD.'),
   pivotInfo: pivotInfoSchema.optional(),
 });

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { count, durationSchema, fields, wavesSchema } from '../fields.ts';
+import { count, durationSchema, fields, nonEmpty, wavesSchema } from '../fields.ts';
 import { apiVersionOf } from '../kinds.ts';
 import type { KubeObject } from '../kubernetes.ts';
 import { namespacedMetadata } from '../metadata-schema.ts';
@@ -7,10 +7,8 @@ import type { Named } from '../metadata.ts';
 import { conditionSchema, keptStatusShape, phaseSchema } from '../status-schema.ts';
 import { ANNOTATION, LONGEST_NAME } from './names.ts';
 
-const text = z.string().min(1, 'must not be empty');
-
 export const chartSchema = fields({
-  name: text.max(250),
+  name: nonEmpty.max(250),
   version: z
     .string()
     .max(250)
@@ -29,7 +27,7 @@ export const valuesSchema = z.record(z.string(), z.unknown());
 const percent = count.max(100, 'must be a percentage, at most 100');
 
 const stepSchema = fields({
-  name: text,
+  name: nonEmpty,
   capacity: fields({ incumbent: percent, contender: percent }),
   traffic: fields({ incumbent: count, contender: count }),
 });
@@ -40,7 +38,10 @@ export const environmentSchema = fields({
   clusterRequirements: fields({
     regions: z
       .array(
-        fields({ name: text, replicas: count.optional().describe('How many clusters. The default is 1.') }),
+        fields({
+          name: nonEmpty,
+          replicas: count.optional().describe('How many clusters. The default is 1.'),
+        }),
       )
       .min(1, 'must name a region'),
     capabilities: z.array(z.string()).nullish(),
@@ -60,9 +61,9 @@ const ANNOTATIONS = {
   [ANNOTATION.waves]: wavesSchema,
   [ANNOTATION.soak]: durationSchema,
   [ANNOTATION.stepTimeout]: durationSchema,
-  [ANNOTATION.checkQuery]: text.max(4000),
-  [ANNOTATION.checkWorkflow]: text.max(200),
-  [ANNOTATION.checkTaskQueue]: text.max(200),
+  [ANNOTATION.checkQuery]: nonEmpty.max(4000),
+  [ANNOTATION.checkWorkflow]: nonEmpty.max(200),
+  [ANNOTATION.checkTaskQueue]: nonEmpty.max(200),
 };
 
 export const applicationSchema = fields({

@@ -5,7 +5,7 @@ import type { Notice, Wait } from '../../api/status.ts';
 import { notice } from '../events.ts';
 import { hasCondition } from '../foreign.ts';
 import { allowance } from '../plan-findings.ts';
-import type { ConditionChange } from '../status.ts';
+import { type ConditionChange, conditionFor } from '../status.ts';
 import { counted, some } from '../text.ts';
 import { replicasOf } from './copies.ts';
 import { holdsWave, type Moves, type Situation } from './moves.ts';
@@ -77,7 +77,10 @@ function condition(
   fault: string | undefined,
   otherwise: string,
 ): ConditionChange {
-  return { type, status: fault ? 'False' : 'True', reason: fault ? bad : good, message: fault ?? otherwise };
+  return conditionFor(type, fault ? { reason: bad, message: fault } : undefined, {
+    reason: good,
+    message: otherwise,
+  });
 }
 
 function conditionsOf(wanted: Site[], situation: Situation, unscheduled: Unscheduled): ConditionChange[] {

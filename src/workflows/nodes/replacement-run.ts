@@ -5,6 +5,7 @@ import { SIGNAL } from '../../api/messages.ts';
 import type { Directive, Driver, Outcome, QueuedNode, Report } from '../../api/nodes/coordination.ts';
 import type { NodeReplacement, ReplacementManifest, Step } from '../../api/nodes/replacement.ts';
 import { type Condition, timestampOf, type Wait, type WaitingFor } from '../../api/status.ts';
+import { hasCondition } from '../../rules/foreign.ts';
 import { type Inventory, mergeInventories, podFields } from '../../rules/nodes/inventory.ts';
 import type { Newest } from '../../rules/nodes/successor.ts';
 import type { Termination } from '../../rules/nodes/termination.ts';
@@ -121,7 +122,7 @@ export class Replacement {
   }
 
   noteUncordon(message: string): void {
-    if (this.conditions.some(({ type, status }) => type === 'NodeCordoned' && status === 'True'))
+    if (hasCondition(this.object(), 'NodeCordoned'))
       this.setCordoned({ status: 'False', reason: 'CordonUndone', message });
   }
 
