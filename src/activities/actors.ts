@@ -8,6 +8,7 @@ import {
 } from '@temporalio/client';
 import { actorId } from '../api/ids.ts';
 import { apiVersionOf, type ObjectRef, refText } from '../api/kinds.ts';
+import type { ManagedObject } from '../api/manifest.ts';
 import { type ApplyRequest, QUERY, SIGNAL, type Verdict } from '../api/messages.ts';
 
 export interface Desk {
@@ -59,16 +60,24 @@ export async function untilClosed(desk: Desk, workflowId: string): Promise<void>
 /** A query fails with the workflow task that it meets, as when the worker stalls. That says nothing of the request. */
 const MOST_FAILED_QUERIES = 3;
 
+async function query<T>(desk: Desk, handle: WorkflowHandle, name: string, ...args: string[]): Promise<T> {
+  for (let failures = 1; ; failures++) {
+    try {
+      return await abortable(desk, () => handle.query<T, string[]>(name, ...args));
+    } catch (error) {
+      if (!(error instanceof QueryNotRegisteredError) || failures > MOST_FAILED_QUERIES) throw error;
+    }
+  }
+}
+
+/** The object as the newest run under an id has it. */
+export function objectIn<T = ManagedObject>(desk: Desk, workflowId: string): Promise<T> {
+  return query(desk, desk.temporal.workflow.getHandle(workflowId), QUERY.status);
+}
+
 /** Controls are signals, which have no reply, so the answer to one is asked for by its request id. */
 export async function verdictOn(desk: Desk, handle: WorkflowHandle, requestId: string): Promise<Verdict> {
-  let failures = 0;
-  const ask = (): Promise<Verdict | null> =>
-    abortable(desk, () => handle.query<Verdict | null, [string]>(QUERY.verdict, requestId)).catch(
-      (error: unknown) => {
-        if (error instanceof QueryNotRegisteredError && ++failures <= MOST_FAILED_QUERIES) return ask();
-        throw error;
-      },
-    );
+  const ask = (): Promise<Verdict | null> => query(desk, handle, QUERY.verdict, requestId);
   for (let pause = 20; ; pause = Math.min(500, pause * 2)) {
     const verdict = await ask();
     if (verdict) return verdict;

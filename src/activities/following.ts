@@ -2,11 +2,11 @@
 import pLimit from 'p-limit';
 import type { ObjectRef } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
-import { type ApplyRequest, QUERY, SIGNAL, type Verdict } from '../api/messages.ts';
+import { type ApplyRequest, SIGNAL, type Verdict } from '../api/messages.ts';
 import { type Outcome, PUT_BACK, TERMINATED } from '../api/nodes/coordination.ts';
 import { isFinal } from '../api/status.ts';
 import { workPhase } from '../rules/status.ts';
-import { stateOf, submit, unlessGone } from './actors.ts';
+import { objectIn, stateOf, submit, unlessGone } from './actors.ts';
 import type { Scope } from './scope.ts';
 import { registeredSearchAttributes } from './search-attributes.ts';
 
@@ -49,11 +49,7 @@ export async function lastWordOf(
   workflowId: string,
 ): Promise<{ object?: ManagedObject } | undefined> {
   if ((await stateOf(scope, workflowId)) === 'RUNNING') return undefined;
-  return {
-    object: await unlessGone(
-      scope.temporal.workflow.getHandle(workflowId).query<ManagedObject>(QUERY.status),
-    ),
-  };
+  return { object: await unlessGone(objectIn(scope, workflowId)) };
 }
 
 /** The outcomes of those of the workflows that have ended, by id. */

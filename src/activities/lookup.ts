@@ -3,7 +3,6 @@ import { actorId } from '../api/ids.ts';
 import { isKept, isOwned, type Kind, KIND_NAMES, type ObjectRef, refOf, refText } from '../api/kinds.ts';
 import type { ObjectMeta } from '../api/kubernetes.ts';
 import type { ManagedObject, ShownObject } from '../api/manifest.ts';
-import { QUERY } from '../api/messages.ts';
 import { SELECTION_LABEL } from '../api/metadata.ts';
 import type { NodeReplacement } from '../api/nodes/replacement.ts';
 import { isFinal, MOST_LISTED } from '../api/status.ts';
@@ -13,7 +12,7 @@ import { controllerOf } from '../rules/machines/machine.ts';
 import { replacementManifest, viewOf } from '../rules/nodes/replacement.ts';
 import { tallyFields, tallyOf } from '../rules/nodes/tally.ts';
 import { shownAs } from '../rules/shown.ts';
-import { stateOf } from './actors.ts';
+import { objectIn, stateOf } from './actors.ts';
 import { listObjects } from './objects.ts';
 import { unstoredMoves } from './pivot/requests.ts';
 import type { Scope } from './scope.ts';
@@ -36,9 +35,9 @@ const LARGEST_LISTING_BYTES = 450_000;
 const QUERY_PATIENCE_MS = 5000;
 
 /** Undefined when the history has expired, or no worker of its task queue answers. */
-function ask<T extends ManagedObject>({ temporal }: Scope, workflowId: string): Promise<T | undefined> {
-  const query = (): Promise<T> => temporal.workflow.getHandle(workflowId).query<T>(QUERY.status);
-  return temporal.withDeadline(Date.now() + QUERY_PATIENCE_MS, query).catch(() => undefined);
+function ask<T extends ManagedObject>(scope: Scope, workflowId: string): Promise<T | undefined> {
+  const query = (): Promise<T> => objectIn<T>(scope, workflowId);
+  return scope.temporal.withDeadline(Date.now() + QUERY_PATIENCE_MS, query).catch(() => undefined);
 }
 
 async function rolloutOf(scope: Scope, record: StoredRecord): Promise<Found> {

@@ -114,11 +114,11 @@ export async function waitUntil<T>(
       const waits = mostPressing(looked.waits, MOST_WAITS);
       if (scope.isLocal) return { waits };
       reporter.offer(waits, detail ?? (() => undefined));
-      const nextLookAt = Date.now() + pause;
+      const nextLookAt = performance.now() + pause;
       const idle = setTimeout(wake, IDLE_MS);
       await woken;
       clearTimeout(idle);
-      await delay(Math.max(0, nextLookAt - Date.now()), undefined, { signal });
+      await delay(Math.max(0, nextLookAt - performance.now()), undefined, { signal });
     }
   } finally {
     scope.waiting.delete(signal);

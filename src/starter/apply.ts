@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as delay } from 'node:timers/promises';
-import { submit } from '../activities/actors.ts';
+import { objectIn, submit } from '../activities/actors.ts';
 import { UsageError } from '../api/errors.ts';
 import { actorId } from '../api/ids.ts';
 import {
@@ -15,7 +15,7 @@ import {
   refText,
 } from '../api/kinds.ts';
 import type { ManagedObject, Manifest } from '../api/manifest.ts';
-import { QUERY, type Verdict } from '../api/messages.ts';
+import type { Verdict } from '../api/messages.ts';
 import { named, type Named } from '../api/metadata.ts';
 import { asOutcome } from '../rules/superseded.ts';
 import { waitText } from '../rules/summary.ts';
@@ -34,8 +34,8 @@ export interface ApplyOptions extends CommonOptions {
 
 const PATIENCE_MS = 5000;
 
-function statusOf({ temporal, taskQueue }: Session, ref: ObjectRef): Promise<ManagedObject> {
-  return temporal.workflow.getHandle(actorId(taskQueue, ref)).query(QUERY.status);
+function statusOf(session: Session, ref: ObjectRef): Promise<ManagedObject> {
+  return objectIn(session, actorId(session.taskQueue, ref));
 }
 
 /** The actor answers once it has selected its nodes. If that takes long, says why. */

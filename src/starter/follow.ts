@@ -1,10 +1,9 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { stateOf } from '../activities/actors.ts';
+import { objectIn, stateOf } from '../activities/actors.ts';
 import { UnreachableError } from '../api/errors.ts';
 import { actorId } from '../api/ids.ts';
 import { type ObjectRef, refOf, refText } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
-import { QUERY } from '../api/messages.ts';
 import { isFinal, NEEDS_A_PERSON } from '../api/status.ts';
 import { asEnded, workPhase } from '../rules/status.ts';
 import { nextCommands, stateLines } from '../rules/summary.ts';
@@ -45,7 +44,7 @@ async function ask(
   const { temporal } = session;
   const read = async (): Promise<ManagedObject> => {
     const state = hasClosed ? await stateOf(session, workflowId) : 'RUNNING';
-    const object = await temporal.workflow.getHandle(workflowId).query<ManagedObject>(QUERY.status);
+    const object = await objectIn(session, workflowId);
     return state === 'RUNNING' ? object : asEnded(object);
   };
   return temporal.withDeadline(Date.now() + WORKER_TIMEOUT_MS, read).catch(() => undefined);

@@ -1,8 +1,7 @@
-import { stateOf } from '../activities/actors.ts';
+import { objectIn, stateOf } from '../activities/actors.ts';
 import type { Found, Listing } from '../activities/lookup.ts';
 import { actorId } from '../api/ids.ts';
 import { isOwned, isPassive, makerOf, type ObjectRef, refOf, refText } from '../api/kinds.ts';
-import { QUERY } from '../api/messages.ts';
 import { isFinal } from '../api/status.ts';
 import { ownedRow } from '../rules/releases/outline.ts';
 import { workPhase } from '../rules/status.ts';
@@ -18,7 +17,7 @@ import { request } from './temporal.ts';
 async function find(session: Session, ref: ObjectRef): Promise<Found> {
   const workflowId = actorId(session.taskQueue, ref);
   if ((await stateOf(session, workflowId)) === 'RUNNING') {
-    return { object: await session.temporal.workflow.getHandle(workflowId).query(QUERY.status), workflowId };
+    return { object: await objectIn(session, workflowId), workflowId };
   }
   const [found] = (await request<Listing>(session, 'TheseusGet', ref)).items;
   if (!found) throw new Exit(EXIT.failed, `${refText(ref)} was not found in ${session.hub.name}.`);

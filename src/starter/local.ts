@@ -2,12 +2,12 @@ import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
-import { stateOf, unlessGone } from '../activities/actors.ts';
+import { objectIn, stateOf, unlessGone } from '../activities/actors.ts';
 import { messageOf, UnreachableError } from '../api/errors.ts';
 import { actorId, type Hub } from '../api/ids.ts';
 import { isKept, type ObjectRef } from '../api/kinds.ts';
 import type { ManagedObject } from '../api/manifest.ts';
-import { QUERY, SIGNAL } from '../api/messages.ts';
+import { SIGNAL } from '../api/messages.ts';
 import type { Driver } from '../api/nodes/coordination.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { ClusterChoice } from '../kube/config.ts';
@@ -207,7 +207,7 @@ export class LocalTemporal {
   }
 
   private objectOf(workflowId: string): Promise<ManagedObject> {
-    return this.temporal.workflow.getHandle(workflowId).query(QUERY.status);
+    return objectIn({ ...this.options, temporal: this.temporal }, workflowId);
   }
 
   /** True when it is not running, or is doing nothing. */

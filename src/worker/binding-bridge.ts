@@ -17,6 +17,7 @@ import { policyOf, templateKey, templateOf } from '../rules/bindings/naming.ts';
 import { selects } from '../rules/bindings/policies.ts';
 import {
   isBurst,
+  isNew,
   type Part,
   toCopyPart,
   toWatchedBinding,
@@ -119,8 +120,8 @@ export class BindingBridge {
     waker.note(waker.objects.get(ref.name, ref.namespace), afterMs);
   }
 
-  private noteOutcome(policy: ObjectRef): void {
-    this.note(policy, this.isInBurst() ? OUTCOME_IN_BURST_MS : OUTCOME_MS);
+  private noteOutcome(policy: ObjectRef, of: WatchedBinding): void {
+    this.note(policy, isNew(of, Date.now()) && this.isInBurst() ? OUTCOME_IN_BURST_MS : OUTCOME_MS);
   }
 
   /** It is asked for each binding, and finding out takes a look at all. */
@@ -146,10 +147,10 @@ export class BindingBridge {
   private onBinding({ before, after }: Change<WatchedBinding>): void {
     const [isEdited, hasNews] = [before?.cue !== after?.cue, before?.outcome !== after?.outcome];
     if (after && isEdited) for (const type of typesIn(after)) void this.follow(type);
-    for (const { binding } of [before, after].filter((each) => each !== undefined)) {
-      const policy = hasNews && policyOf(binding);
-      if (policy) this.noteOutcome(policy);
-      for (const ref of isEdited ? dependantsOf(binding) : []) this.note(ref, PROGRESS_MS);
+    for (const watched of [before, after].filter((each) => each !== undefined)) {
+      const policy = hasNews && policyOf(watched.binding);
+      if (policy) this.noteOutcome(policy, watched);
+      for (const ref of isEdited ? dependantsOf(watched.binding) : []) this.note(ref, PROGRESS_MS);
     }
     // Its template, or its name, may be free now.
     if (before && !after) for (const policy of this.allPolicies()) this.note(policy, OUTCOME_MS);

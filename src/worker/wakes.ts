@@ -82,7 +82,7 @@ export class Waker<T extends WatchedTop = WatchedTop> {
   /** Changes that come before the wake is sent go along with it. */
   note(object: WatchedTop | undefined, afterMs = GATHER_MS): void {
     const key = object && refText(object);
-    const [at, earlier] = [Date.now() + afterMs, this.due.get(key ?? '')];
+    const [at, earlier] = [performance.now() + afterMs, this.due.get(key ?? '')];
     if (!key || this.isStopped || (earlier && earlier.at <= at)) return;
     clearTimeout(earlier?.timer);
     const wake = (): void => {

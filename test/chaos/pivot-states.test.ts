@@ -4,7 +4,7 @@ import { PIVOT_STATES } from '../../src/api/pivot/names.ts';
 import { CASCADE } from '../../src/lab/pivot/argo-cd.ts';
 import { IS_FULL, sample, SEED as seed } from '../support/chaos.ts';
 import { eventually } from '../support/eventually.ts';
-import { APPROVAL, IRONIC, usePivotStage, works } from '../support/pivot.ts';
+import { APPROVAL, IRONIC, pivotOutcome, usePivotStage, works } from '../support/pivot.ts';
 import { isWrite } from '../support/proxy.ts';
 
 const stage = usePivotStage({ crds: true, world: { isTargetReady: true } });
@@ -14,36 +14,10 @@ function publishedBy({ url, body }) {
   return url.includes('/clusterdefs/paris/status') ? JSON.parse(body).status.steps?.at(-1)?.name : undefined;
 }
 
-/** All that a pivot leaves in either cluster, without what differs from one namespace to the next. */
-async function outcomeOf(site, { steps }) {
-  const { source, target, namespace } = site;
-  const ours = (objects) =>
-    objects.map(({ metadata }) => metadata.name).filter((name) => name.includes(`${namespace}-`));
-  const ironic = await source.find('Deployment', IRONIC);
-  const outcome = {
-    source: await site.snapshot(source),
-    target: await site.snapshot(target),
-    steps: steps.map(({ name, result }) => `${name} ${result}`),
-    kanod: await Promise.all(
-      ['Kanod', 'ConfigMap', 'Deployment'].map(async (kind) =>
-        (await target.list(kind, `${namespace}-kanod`)).map(({ spec }) => spec?.ironic ?? kind),
-      ),
-    ),
-    rest: await Promise.all(
-      ['Application', 'AppProject', 'Secret', 'ConfigMap'].map(async (kind) =>
-        ours(await source.list(kind)).map((name) => name.replace(/-[0-9a-f]{8}$/, '')),
-      ),
-    ),
-    ironic: [ironic.spec.replicas, Object.keys(ironic.metadata.annotations)],
-  };
-  const text = JSON.stringify(outcome, (key, value) => (key === 'data' ? Object.keys(value) : value));
-  return JSON.parse(text.replaceAll(namespace, 'NAMESPACE'));
-}
-
 async function pivoted(site, { actor, before }) {
   const status = await works(actor, 'Completed');
   await site.hasPivoted(before);
-  return outcomeOf(site, status);
+  return pivotOutcome(site, status);
 }
 
 let clean;

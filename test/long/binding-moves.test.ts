@@ -255,6 +255,9 @@ describe('with every member in service', () => {
         await team.has(each, undefined, {
           metadata: { labels: { 'clusterpropagationpolicy.karmada.io/name': 'everywhere' } },
         });
+      expect(await stage.cli(['delete', policy.target])).toMatchObject({ code: 0 });
+      await eventually(async () => expect((await policy.handle.describe()).status.name).toBe('COMPLETED'));
+      await team.has(role, undefined, { rules: role.rules });
     },
   );
 

@@ -11,6 +11,9 @@ export const SEED = Number(process.env.THESEUS_CHAOS_SEED ?? 5);
 export const LAB = { worker: false, crds: true, durable: true };
 const WITHOUT_GUARD = fileURLToPath(new URL('without-guard.js', import.meta.url));
 
+/** For a trial that `npm test` has no time for. */
+export const describeInFull = IS_FULL ? describe : describe.skip;
+
 /** All of `cases`, or `count` that the seed draws and those that are `always` taken. */
 export function sample(cases, count, { always = [], seed = SEED } = {}) {
   if (IS_FULL) return cases;
@@ -85,7 +88,7 @@ class Arena {
 /**
  * `job.prepare` sets a fresh scene, and returns a trial: its `manifest`, the `breaches` that a watcher apart from
  * the worker has seen, its `outcome` without what differs from one scene to the next, and how to `recreate` something.
- * `job.guard` names a line of the built code, and what stands in for it to show that the watcher can see a breach.
+ * `job.guard`, if given, names a line of the built code, and what stands in for it to show that the watcher can see a breach.
  */
 export function underChaos(stage, job) {
   const seed = SEED + [...job.name].reduce((sum, letter) => sum + letter.charCodeAt(0), 0);
@@ -136,6 +139,7 @@ export function underChaos(stage, job) {
     },
   );
 
+  if (!job.guard) return;
   (IS_FULL ? test : test.skip)(`the watcher sees a breach without ${job.guard.name}`, async () => {
     const trial = await job.prepare();
     await stage.worker.stop();

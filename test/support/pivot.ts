@@ -279,3 +279,29 @@ export async function works(actor, workPhase, limitMs = 120_000) {
 export function withPivot(manifest, pivot = true) {
   return { ...manifest, spec: { ...manifest.spec, pivotInfo: { ...manifest.spec.pivotInfo, pivot } } };
 }
+
+/** All that a pivot leaves in either cluster, without what differs from one namespace to the next. */
+export async function pivotOutcome(site, { steps }) {
+  const { source, target, namespace } = site;
+  const ours = (objects) =>
+    objects.map(({ metadata }) => metadata.name).filter((name) => name.includes(`${namespace}-`));
+  const ironic = await source.find('Deployment', IRONIC);
+  const outcome = {
+    source: await site.snapshot(source),
+    target: await site.snapshot(target),
+    steps: steps.map(({ name, result }) => `${name} ${result}`),
+    kanod: await Promise.all(
+      ['Kanod', 'ConfigMap', 'Deployment'].map(async (kind) =>
+        (await target.list(kind, `${namespace}-kanod`)).map(({ spec }) => spec?.ironic ?? kind),
+      ),
+    ),
+    rest: await Promise.all(
+      ['Application', 'AppProject', 'Secret', 'ConfigMap'].map(async (kind) =>
+        ours(await source.list(kind)).map((name) => name.replace(/-[0-9a-f]{8}$/, '')),
+      ),
+    ),
+    ironic: [ironic.spec.replicas, Object.keys(ironic.metadata.annotations)],
+  };
+  const text = JSON.stringify(outcome, (key, value) => (key === 'data' ? Object.keys(value) : value));
+  return JSON.parse(text.replaceAll(namespace, 'NAMESPACE'));
+}

@@ -44,7 +44,7 @@ export function toWatchedBinding(kind: BindingKind, object: StoredObject): Watch
 
 const [BURST, NEW_FOR_MS] = [10, 120_000];
 
-function isNew({ binding: { metadata } }: WatchedBinding, now: number): boolean {
+export function isNew({ binding: { metadata } }: WatchedBinding, now: number): boolean {
   return !metadata.deletionTimestamp && now - Date.parse(metadata.creationTimestamp ?? '') < NEW_FOR_MS;
 }
 

@@ -1,0 +1,26 @@
+import { resourceOf } from '../../src/activities/objects.ts';
+import { PIVOT_STATES } from '../../src/api/pivot/names.ts';
+import { SECRETS } from '../../src/kube/resources.ts';
+import { describeInFull, LAB, remake, underChaos } from '../support/chaos.ts';
+import { pivotOutcome, usePivotStage } from '../support/pivot.ts';
+
+describeInFull('a ClusterDef, from its creation to its pivot', () => {
+  const stage = usePivotStage({ ...LAB, world: { isTargetReady: true } });
+
+  underChaos(stage, {
+    name: 'cluster-def',
+    expected: { steps: PIVOT_STATES.map((state) => `${state} Done`) },
+    proxies: () => Object.values(stage.proxies),
+    async prepare() {
+      const site = await stage.site();
+      const manifest = await site.def();
+      return {
+        manifest,
+        recreate: () => remake(stage.kube, SECRETS, site.at('git')),
+        breaches: () => stage.world.harm,
+        outcome: async () =>
+          pivotOutcome(site, (await stage.kube.get(resourceOf('ClusterDef'), manifest.metadata)).status),
+      };
+    },
+  });
+});
