@@ -1,22 +1,18 @@
 // Gauges of what is under way. They describe the installation, so every replica reports the same.
 import { setTimeout as delay } from 'node:timers/promises';
 import type { MetricMeter } from '@temporalio/common';
-import { unlessGone } from '../activities/actors.ts';
+import { objectIn, unlessGone } from '../activities/actors.ts';
 import { GATE } from '../activities/nodes/gate-store.ts';
 import type { Services } from '../activities/scope.ts';
-import type { ManagedObject } from '../api/manifest.ts';
-import { QUERY } from '../api/messages.ts';
 import { WAIT_REASONS, type WaitingFor } from '../api/status.ts';
 import { inProgress, installationOf } from '../rules/nodes/gate.ts';
 
 const INTERVAL_MS = 5000;
 
 /** Only a workflow knows all that it waits for, such as an approval, so each is asked. */
-async function waitsOf({ temporal }: Services, workflowIds: string[]): Promise<WaitingFor[]> {
-  const ask = (id: string): Promise<ManagedObject | undefined> =>
-    unlessGone(temporal.workflow.getHandle(id).query<ManagedObject>(QUERY.status));
-  const objects = await temporal.withDeadline(Date.now() + INTERVAL_MS, () =>
-    Promise.all(workflowIds.map(ask)),
+async function waitsOf(services: Services, workflowIds: string[]): Promise<WaitingFor[]> {
+  const objects = await services.temporal.withDeadline(Date.now() + INTERVAL_MS, () =>
+    Promise.all(workflowIds.map((id) => unlessGone(objectIn(services, id)))),
   );
   return objects.flatMap((object) => object?.status.waitingFor ?? []);
 }

@@ -81,9 +81,10 @@ export class Waker<T extends WatchedTop = WatchedTop> {
 
   /** Changes that come before the wake is sent go along with it. */
   note(object: WatchedTop | undefined, afterMs = GATHER_MS): void {
-    const key = object && refText(object);
-    const [at, earlier] = [performance.now() + afterMs, this.due.get(key ?? '')];
-    if (!key || this.isStopped || (earlier && earlier.at <= at)) return;
+    if (!object || this.isStopped) return;
+    const key = refText(object);
+    const [at, earlier] = [performance.now() + afterMs, this.due.get(key)];
+    if (earlier && earlier.at <= at) return;
     clearTimeout(earlier?.timer);
     const wake = (): void => {
       const current = this.objects.get(object.name, object.namespace);

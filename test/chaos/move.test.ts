@@ -36,8 +36,7 @@ underChaos(stage, {
           left: Object.keys(await site.snapshot()),
           target: await site.snapshot(site.target),
         };
-        const text = JSON.stringify(outcome, (key, value) => (key === 'data' ? Object.keys(value) : value));
-        return JSON.parse(text.replaceAll(site.namespace, 'NAMESPACE'));
+        return site.comparable(outcome);
       },
     };
   },

@@ -139,6 +139,12 @@ class Site {
     return Object.fromEntries(entries);
   }
 
+  /** Without what differs from one site to the next: the namespace, and the values of Secrets and ConfigMaps. */
+  comparable(outcome) {
+    const text = JSON.stringify(outcome, (key, value) => (key === 'data' ? Object.keys(value) : value));
+    return JSON.parse(text.replaceAll(this.namespace, 'NAMESPACE'));
+  }
+
   holds(manager, snapshot) {
     return eventually(async () => expect(await this.snapshot(manager)).toEqual(snapshot), 20_000);
   }
@@ -302,6 +308,5 @@ export async function pivotOutcome(site, { steps }) {
     ),
     ironic: [ironic.spec.replicas, Object.keys(ironic.metadata.annotations)],
   };
-  const text = JSON.stringify(outcome, (key, value) => (key === 'data' ? Object.keys(value) : value));
-  return JSON.parse(text.replaceAll(namespace, 'NAMESPACE'));
+  return site.comparable(outcome);
 }

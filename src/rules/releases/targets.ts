@@ -135,10 +135,9 @@ export function statusOf(
     const last = target.status?.clusters?.find((entry) => entry.name === name);
     const away = unreachable ? { reason: 'InternalError', message: unreachable } : undefined;
     const { fault, fields } = away ? { fault: away, fields: last } : entryOf(kind, presence, memory);
-    const conditions = noting(last?.conditions, conditionFor('Operational', away), {
-      ...conditionFor('Ready', fault),
-      ...(fault && away ? { status: 'Unknown' as const } : {}),
-    });
+    const ready = conditionFor('Ready', fault);
+    if (fault && away) ready.status = 'Unknown';
+    const conditions = noting(last?.conditions, conditionFor('Operational', away), ready);
     return { fault, entry: { ...fields, name, conditions } };
   });
   const unready = entries.filter(({ fault }) => fault).map(({ entry }) => entry.name);

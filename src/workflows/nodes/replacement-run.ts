@@ -122,7 +122,7 @@ export class Replacement {
   }
 
   noteUncordon(message: string): void {
-    if (hasCondition(this.object(), 'NodeCordoned'))
+    if (hasCondition({ status: { conditions: this.conditions } }, 'NodeCordoned'))
       this.setCordoned({ status: 'False', reason: 'CordonUndone', message });
   }
 
